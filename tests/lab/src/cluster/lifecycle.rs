@@ -1,0 +1,95 @@
+//! `up` and `down`.
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use futures::future::try_join_all;
+
+use crate::machine::{files, tools};
+use crate::{Lab, Node, PostgresImage, eventually, progress};
+
+impl Lab {
+    /// Brings the cluster to health from any state, without Shoal. A cluster whose etcd runs keeps its contents.
+    ///
+    /// Only the `shoal-lab` binary may call this: it becomes the nodes' process 1 and the provisioner.
+    pub async fn up(&self) -> Result<()> {
+        tools::require_root()?;
+        let _changing = self.lock("lifecycle").await?;
+        self.install_tools().await?;
+        let images = [self.pause_image().await?, self.postgres_image(PostgresImage::V17).await?];
+
+        if !self.is_up() {
+            progress("Starting Kubernetes");
+            self.tear_down().await?;
+            self.create_credentials()?;
+            self.create_network().await?;
+        }
+        self.install_own_program().await?;
+        self.start_control_plane().await?;
+        files::write(&self.founded_marker(), "")?;
+
+        self.heal_all().await?;
+        try_join_all(Node::REGULAR.map(|node| self.start_node(node))).await?;
+        for image in &images {
+            self.load_image(image).await?;
+        }
+        try_join_all(Node::REGULAR.map(|node| self.await_node(node))).await?;
+        self.start_client_proxy()?;
+        self.start_provisioner().await?;
+        eventually("the default namespace takes pods", Duration::from_secs(60), || {
+            self.kubectl(&["get", "serviceaccount/default", "configmap/kube-root-ca.crt"])
+        })
+        .await?;
+        Ok(())
+    }
+
+    /// Removes everything but the cached tools and images, however far an earlier `up` or `down` got.
+    pub async fn down(&self) -> Result<()> {
+        tools::require_root()?;
+        let _changing = self.lock("lifecycle").await?;
+        self.tear_down().await
+    }
+
+    async fn tear_down(&self) -> Result<()> {
+        files::remove(&self.founded_marker())?;
+        for daemon in self.daemons()? {
+            daemon.stop().await?;
+        }
+        // Mounts and loop devices belong to the nodes' mount namespaces, and go with their last process.
+        try_join_all(Node::ALL.map(|node| self.halt_node(node))).await?;
+        self.remove_network().await?;
+        files::remove(&self.state())
+    }
+
+    fn founded_marker(&self) -> PathBuf {
+        self.state().join("founded")
+    }
+
+    fn is_up(&self) -> bool {
+        self.founded_marker().exists() && self.daemon("etcd").pid().is_some() && self.has_network()
+    }
+
+    pub(crate) fn require_up(&self) -> Result<()> {
+        tools::require_root()?;
+        ensure!(self.is_up(), "the lab is down; start it with `cargo lab up`");
+        Ok(())
+    }
+
+    /// A copy of `shoal-lab`, which tests can start and a rebuild cannot disturb.
+    pub(crate) fn own_program(&self) -> PathBuf {
+        self.state().join("shoal-lab")
+    }
+
+    async fn install_own_program(&self) -> Result<()> {
+        let (running, copy) = (PathBuf::from("/proc/self/exe"), self.own_program());
+        if !copy.exists() || files::digest(&copy)? != files::digest(&running)? {
+            let draft = copy.with_extension("draft");
+            fs::copy(running, &draft)?;
+            fs::rename(draft, copy)?;
+            self.daemon("provisioner").stop().await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,12 @@
+//! The cluster itself: its network, control plane, nodes and disks.
+
+mod control_plane;
+mod credentials;
+mod disks;
+mod entry;
+pub mod init;
+mod lifecycle;
+pub mod network;
+pub mod node;
+mod node_config;
+pub mod provisioner;

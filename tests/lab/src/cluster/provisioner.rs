@@ -1,0 +1,141 @@
+//! The daemon behind the default StorageClass: a local volume for each claim, on the node that the scheduler chose.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::{StreamExt, stream};
+use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
+use kube::api::{DeleteParams, PostParams};
+use kube::runtime::{WatchStreamExt, reflector, watcher};
+use kube::{Api, Resource, ResourceExt};
+use kube_quantity::ParsedQuantity;
+use serde_json::json;
+
+use super::disks::SMALLEST;
+use crate::testing::kubernetes::client_for;
+use crate::{Lab, Node};
+
+const CLASS: &str = "local";
+const PROVISIONER: &str = "lab.test/local";
+const NODE_LABEL: &str = "lab.test/node";
+const RETRY: Duration = Duration::from_secs(1);
+
+impl Lab {
+    pub(super) async fn start_provisioner(&self) -> Result<()> {
+        let class = json!({
+            "apiVersion": "storage.k8s.io/v1",
+            "kind": "StorageClass",
+            "metadata": {"name": CLASS, "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
+            "provisioner": PROVISIONER,
+            "volumeBindingMode": "WaitForFirstConsumer",
+        });
+        self.apply("default", &class.to_string()).await?;
+        self.daemon("provisioner").start(&[self.own_program().display().to_string(), "provision".into()])
+    }
+}
+
+/// Provisions and reclaims volumes until killed. Whatever fails is logged and tried again.
+pub async fn serve(lab: &Lab) -> Result<()> {
+    let client = client_for(&lab.system_kubeconfig()).await?;
+    let api = Api::<PersistentVolume>::all(client.clone());
+    let ((claims, claim_writer), (volumes, volume_writer)) = (reflector::store(), reflector::store());
+    let claim_changes = watcher(Api::<PersistentVolumeClaim>::all(client), watcher::Config::default());
+    let volume_changes = watcher(api.clone(), watcher::Config::default().labels(NODE_LABEL));
+    let mut changes = stream::select(
+        claim_changes.default_backoff().reflect(claim_writer).map(drop).boxed(),
+        volume_changes.default_backoff().reflect(volume_writer).map(drop).boxed(),
+    )
+    .ready_chunks(64);
+
+    while !matches!(tokio::time::timeout(RETRY, changes.next()).await, Ok(None)) {
+        for claim in claims.state() {
+            if let Err(error) = provision(lab, &api, &claim).await {
+                eprintln!("claim {}: {error:#}", claim.name_any());
+            }
+        }
+        for volume in volumes.state().iter().filter(|volume| is_abandoned(volume)) {
+            if let Err(error) = reclaim(lab, &api, volume).await {
+                eprintln!("volume {}: {error:#}", volume.name_any());
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The node and size of the disk that a claim is waiting for, if it is waiting for one of ours.
+fn wanted_disk(claim: &PersistentVolumeClaim) -> Result<Option<(Node, u64)>> {
+    let annotation = |name: &str| claim.annotations().get(&format!("volume.kubernetes.io/{name}"));
+    let (Some(spec), Some(node)) = (&claim.spec, annotation("selected-node")) else { return Ok(None) };
+    let ours = annotation("storage-provisioner").is_some_and(|name| name == PROVISIONER);
+    if !ours || spec.volume_name.is_some() || claim.metadata.deletion_timestamp.is_some() {
+        return Ok(None);
+    }
+    let request = spec.resources.as_ref().and_then(|resources| resources.requests.as_ref()?.get("storage"));
+    let bytes = ParsedQuantity::try_from(request.context("it requests no storage")?)?.to_bytes_u64();
+    Ok(Some((node.parse()?, bytes.context("its size is out of range")?.max(SMALLEST))))
+}
+
+fn is_abandoned(volume: &PersistentVolume) -> bool {
+    let phase = volume.status.as_ref().and_then(|status| status.phase.as_deref());
+    let policy = volume.spec.as_ref().and_then(|spec| spec.persistent_volume_reclaim_policy.as_deref());
+    phase == Some("Released") && policy == Some("Delete")
+}
+
+async fn provision(lab: &Lab, api: &Api<PersistentVolume>, claim: &PersistentVolumeClaim) -> Result<()> {
+    let Some((node, bytes)) = wanted_disk(claim)? else { return Ok(()) };
+    let name = format!("pvc-{}", claim.uid().context("it has no UID")?);
+    lab.create_disk(node, &name, bytes).await?;
+    let on_node = json!({"key": "kubernetes.io/hostname", "operator": "In", "values": [node.to_string()]});
+    let volume = serde_json::from_value(json!({
+        "metadata": {
+            "name": name,
+            "labels": {NODE_LABEL: node.to_string()},
+            "annotations": {"pv.kubernetes.io/provisioned-by": PROVISIONER},
+        },
+        "spec": {
+            "accessModes": claim.spec.as_ref().map(|spec| &spec.access_modes),
+            "storageClassName": claim.spec.as_ref().map(|spec| &spec.storage_class_name),
+            "capacity": {"storage": bytes.to_string()},
+            "claimRef": claim.object_ref(&()),
+            "local": {"path": lab.disk_mount_point(node, &name)},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [on_node]}]}},
+            "persistentVolumeReclaimPolicy": "Delete",
+        },
+    }))?;
+    match api.create(&PostParams::default(), &volume).await {
+        Err(kube::Error::Api(status)) if status.code == 409 => Ok(()),
+        other => Ok(other.map(drop)?),
+    }
+}
+
+async fn reclaim(lab: &Lab, api: &Api<PersistentVolume>, volume: &PersistentVolume) -> Result<()> {
+    let node = volume.labels().get(NODE_LABEL).context("it names no node")?.parse()?;
+    lab.remove_disk(node, &volume.name_any()).await?;
+    match api.delete(&volume.name_any(), &DeleteParams::default()).await {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
+        other => Ok(other.map(drop)?),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn claim(provisioner: &str, size: &str, volume: Option<&str>) -> PersistentVolumeClaim {
+        let annotations = json!({"volume.kubernetes.io/selected-node": "node2", "volume.kubernetes.io/storage-provisioner": provisioner});
+        let spec = json!({"resources": {"requests": {"storage": size}}, "volumeName": volume});
+        serde_json::from_value(json!({"metadata": {"annotations": annotations}, "spec": spec})).unwrap()
+    }
+
+    #[test]
+    fn a_disk_has_the_size_asked_for_unless_xfs_needs_more() {
+        assert_eq!(wanted_disk(&claim(PROVISIONER, "2Gi", None)).unwrap(), Some((Node::Node2, 2 << 30)));
+        assert_eq!(wanted_disk(&claim(PROVISIONER, "1M", None)).unwrap(), Some((Node::Node2, SMALLEST)));
+    }
+
+    #[test]
+    fn bound_and_foreign_claims_get_no_disk() {
+        assert_eq!(wanted_disk(&claim(PROVISIONER, "2Gi", Some("pvc-1"))).unwrap(), None);
+        assert_eq!(wanted_disk(&claim("other.test/disk", "2Gi", None)).unwrap(), None);
+    }
+}

@@ -1,0 +1,114 @@
+//! Cached layers, and the two that images share.
+
+use std::fs::{self, OpenOptions, Permissions};
+use std::io::Write;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::{Image, PAUSE, Recipe};
+use crate::machine::files;
+use crate::{Lab, Run, outside, progress};
+
+pub(super) const DEBIAN_SUITE: &str = "trixie";
+const BUSYBOX: &str = "/bin/busybox";
+
+/// What no running program reads, as `tar` patterns.
+const BALLAST: &[&str] = &[
+    "./dev/*",
+    "./var/cache/*",
+    "./var/lib/apt",
+    "./var/lib/dpkg",
+    "*.a",
+    "*/conda-meta",
+    "*/include",
+    "*/lib/pgxs",
+    "*/share/doc",
+    "*/share/i18n",
+    "*/share/info",
+    "*/share/locale",
+    "*/share/man",
+    "*/share/terminfo",
+    // PostgreSQL's just-in-time compiler, which it does without when the module is missing.
+    "*/lib/bitcode",
+    "*/llvmjit*",
+    "*/libLLVM*",
+    "*/libz3*",
+];
+
+impl Lab {
+    /// A layer holding whatever `fill` puts into an empty folder. It is built once per `name`, so let the name
+    /// change with the contents.
+    pub async fn layer<F>(&self, name: &str, fill: impl FnOnce(PathBuf) -> F) -> Result<PathBuf>
+    where
+        F: Future<Output = Result<()>>,
+    {
+        let _building = self.lock(&format!("layer-{name}")).await?;
+        let folder = self.home().join("layers");
+        let layer = folder.join(format!("{name}-{}.tar", files::short_digest(BALLAST.concat())));
+        if !layer.exists() {
+            progress(format_args!("Building image layer {name}"));
+            let (root, draft) = (folder.join(name), layer.with_extension("draft"));
+            // `rm` stays off any mount that an interrupted build has left.
+            outside("rm").args(["-rf", "--one-file-system"]).arg(&root).run().await?;
+            fs::create_dir_all(&root)?;
+            fs::set_permissions(&root, Permissions::from_mode(0o755))?;
+            fill(root.clone()).await?;
+            let mut tar = outside("tar");
+            tar.args(BALLAST.iter().map(|pattern| format!("--exclude={pattern}")));
+            tar.args(["--create", "--numeric-owner", "--file"]).arg(&draft).arg("-C").arg(&root).arg(".").run().await?;
+            fs::rename(draft, &layer)?;
+            files::remove(&root)?;
+        }
+        Ok(layer)
+    }
+
+    /// Copies a folder to the absolute path `place` in a layer's `root`.
+    pub async fn copy_into_layer(&self, folder: &Path, root: &Path, place: &str) -> Result<()> {
+        let target = root.join(place.trim_start_matches('/'));
+        fs::create_dir_all(&target)?;
+        outside("cp").args(["--archive", "--no-target-directory"]).arg(folder).arg(target).run().await.map(drop)
+    }
+
+    /// Debian's C library, BusyBox, and the stock image's `postgres` user.
+    pub(super) async fn base_layer(&self) -> Result<PathBuf> {
+        self.layer(&format!("base-{DEBIAN_SUITE}"), |root| async move {
+            bootstrap_debian(&root, "extract", "libc6,libc-bin").await?;
+            for folder in ["bin", "sbin", "lib", "lib64"].into_iter().filter(|name| !root.join(name).exists()) {
+                symlink(Path::new("usr").join(folder), root.join(folder))?;
+            }
+            fs::copy(BUSYBOX, root.join("usr/bin/busybox"))?;
+            for applet in outside(BUSYBOX).arg("--list").run().await?.lines() {
+                let link = root.join("usr/bin").join(applet);
+                if !link.exists() {
+                    symlink("busybox", link)?;
+                }
+            }
+            append(
+                &root.join("etc/passwd"),
+                "root:x:0:0::/root:/bin/sh\npostgres:x:999:999::/var/lib/postgresql:/bin/sh\n",
+            )?;
+            append(&root.join("etc/group"), "root:x:0:\npostgres:x:999:\n")
+        })
+        .await
+    }
+
+    pub(crate) async fn pause_image(&self) -> Result<Image> {
+        let layer =
+            self.layer("pause", |root| async move { Ok(fs::copy(BUSYBOX, root.join("sleep")).map(drop)?) }).await?;
+        let entrypoint = vec!["/sleep".into(), i32::MAX.to_string()];
+        self.build_image(&Recipe { reference: PAUSE.into(), layers: vec![layer], entrypoint, ..Recipe::default() })
+            .await
+    }
+}
+
+/// Installs Debian's `packages` into `root`, in a mount namespace that takes mmdebstrap's mounts with it.
+pub(super) async fn bootstrap_debian(root: &Path, variant: &str, packages: &str) -> Result<()> {
+    let options = [format!("--variant={variant}"), format!("--include={packages}")];
+    outside("unshare").args(["--mount", "mmdebstrap"]).args(options).arg(DEBIAN_SUITE).arg(root).run().await.map(drop)
+}
+
+fn append(path: &Path, text: &str) -> Result<()> {
+    Ok(OpenOptions::new().create(true).append(true).open(path)?.write_all(text.as_bytes())?)
+}

@@ -1,0 +1,11 @@
+//! Container images, built without a container engine and imported straight into the nodes.
+
+mod archive;
+mod layers;
+pub(crate) mod postgres;
+mod store;
+
+pub use archive::{Image, Recipe};
+
+/// The sandbox image of every pod.
+pub(crate) const PAUSE: &str = "lab.test/pause:1";

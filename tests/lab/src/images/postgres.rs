@@ -1,0 +1,80 @@
+//! Stand-ins for the stock PostgreSQL images.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::layers::{DEBIAN_SUITE, bootstrap_debian};
+use super::{Image, Recipe};
+use crate::Lab;
+
+const PREFIX: &str = "/usr/local";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PostgresImage {
+    V16,
+    /// The one that `up` loads.
+    V17,
+    V18,
+    /// Debian's packages, laid out as in the stock image.
+    Debian17,
+}
+
+impl PostgresImage {
+    pub(crate) const DEFAULT_VERSION: &str = "17.10";
+
+    fn conda_version(self) -> Option<&'static str> {
+        match self {
+            Self::V16 => Some("16.14"),
+            Self::V17 => Some(Self::DEFAULT_VERSION),
+            Self::V18 => Some("18.6"),
+            Self::Debian17 => None,
+        }
+    }
+
+    /// The image's name in a pod or a Release.
+    pub fn reference(self) -> String {
+        self.conda_version().map_or("lab.test/postgres-debian:17".into(), |version| format!("postgres:{version}"))
+    }
+}
+
+impl Lab {
+    /// Builds the image if need be, and loads it on every node.
+    pub async fn load_postgres(&self, image: PostgresImage) -> Result<()> {
+        self.load_image(&self.postgres_image(image).await?).await
+    }
+
+    pub(crate) async fn postgres_image(&self, image: PostgresImage) -> Result<Image> {
+        self.build_image(&self.postgres_recipe(image).await?).await
+    }
+
+    /// The image's recipe with its layers built, for other images to add to.
+    pub async fn postgres_recipe(&self, image: PostgresImage) -> Result<Recipe> {
+        let mut path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin".to_owned();
+        let layers = if let Some(version) = image.conda_version() {
+            let fill = |root: PathBuf| async move {
+                self.copy_into_layer(&self.postgres_environment(version).await?, &root, PREFIX).await
+            };
+            vec![self.base_layer().await?, self.layer(&format!("postgresql-{version}"), fill).await?]
+        } else {
+            path += ":/usr/lib/postgresql/17/bin";
+            let fill = |root: PathBuf| async move {
+                bootstrap_debian(&root, "essential", "postgresql-17,procps,libnss-wrapper").await?;
+                // The package creates a database of its own, which the stock image does not have.
+                crate::machine::files::remove(&root.join("var/lib/postgresql/17"))
+            };
+            vec![self.layer(&format!("postgresql-17-{DEBIAN_SUITE}"), fill).await?]
+        };
+        Ok(Recipe {
+            reference: image.reference(),
+            layers,
+            environment: vec![format!("PATH={path}")],
+            ..Recipe::default()
+        })
+    }
+
+    pub(crate) async fn postgres_environment(&self, version: &str) -> Result<PathBuf> {
+        self.conda_environment(&format!("postgresql-{version}"), &[&format!("postgresql={version}")], Some(PREFIX))
+            .await
+    }
+}

@@ -1,0 +1,7 @@
+//! The machine underneath: its processes, files, cgroups and installed programs.
+
+pub mod cgroups;
+pub mod command;
+pub mod daemon;
+pub mod files;
+pub mod tools;

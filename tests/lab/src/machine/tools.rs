@@ -1,0 +1,141 @@
+//! Checks the prerequisites and installs the lab's pinned tools.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use super::command::{Run, outside};
+use super::files;
+use crate::{Lab, PostgresImage, progress};
+
+const NEEDED_GIB: u64 = 6;
+
+const DEBIAN_PACKAGES: &[&str] = &[
+    "binutils",
+    "busybox-static",
+    "conntrack",
+    "containerd",
+    "debian-archive-keyring",
+    "iproute2",
+    "mmdebstrap",
+    "nftables",
+    "xfsprogs",
+];
+
+const CONDA_PACKAGES: &[&str] = &[
+    "kubernetes-server=1.34.3",
+    "kubernetes-node=1.34.3",
+    "kubernetes-client=1.34.3",
+    "kubernetes-helm=4.2.0",
+    "etcd=3.4.16",
+    "coredns=1.8.4",
+    "runc=1.4.1",
+    "cni-plugins=1.3.0",
+];
+
+pub fn require_root() -> Result<()> {
+    ensure!(nix::unistd::geteuid().is_root(), "the lab creates namespaces and mounts, so run it as root");
+    Ok(())
+}
+
+fn is_installed(program: &str) -> bool {
+    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(program).is_file())
+}
+
+impl Lab {
+    /// The conda environment with Kubernetes and its companions.
+    pub(crate) fn tools(&self) -> PathBuf {
+        self.home().join("conda/tools")
+    }
+
+    /// The programs that commands inside the lab find on their PATH.
+    pub(crate) fn clients(&self) -> PathBuf {
+        self.home().join("bin")
+    }
+
+    pub(crate) async fn install_tools(&self) -> Result<()> {
+        self.require_disk()?;
+        install_debian_packages().await?;
+        self.conda_environment("tools", CONDA_PACKAGES, None).await?;
+        let postgres = self.postgres_environment(PostgresImage::DEFAULT_VERSION).await?;
+
+        fs::create_dir_all(self.clients())?;
+        let kubernetes = ["kubectl", "helm"].map(|name| (self.tools(), name));
+        let postgres = ["psql", "pgbench", "pg_dump", "pg_isready"].map(|name| (postgres.clone(), name));
+        for (environment, name) in kubernetes.into_iter().chain(postgres) {
+            let (link, program) = (self.clients().join(name), environment.join("bin").join(name));
+            if !fs::read_link(&link).is_ok_and(|target| target == program) {
+                files::remove(&link)?;
+                symlink(program, link)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Installs conda-forge `packages` into a cached environment and returns its folder.
+    /// `prefix_in_image` is where an image will hold it, for the paths compiled into its programs.
+    pub async fn conda_environment(
+        &self,
+        name: &str,
+        packages: &[&str],
+        prefix_in_image: Option<&str>,
+    ) -> Result<PathBuf> {
+        let _installing = self.lock("conda").await?;
+        let folder = self.home().join("conda").join(name);
+        let (receipt, order) = (folder.join("conda-meta/shoal-lab"), format!("{packages:?} {prefix_in_image:?}"));
+        if !files::holds(&receipt, &order) {
+            ensure!(is_installed("micromamba"), "the lab installs its tools with micromamba, so put that on the PATH");
+            progress(format_args!("Installing {}", packages.join(" ")));
+            files::remove(&folder)?;
+            outside("micromamba")
+                .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"])
+                .arg(&folder)
+                .args(prefix_in_image.iter().flat_map(|prefix| ["--relocate-prefix", prefix]))
+                .args(packages)
+                .run()
+                .await?;
+            files::write(&receipt, order)?;
+        }
+        Ok(folder)
+    }
+
+    fn require_disk(&self) -> Result<()> {
+        let home: &Path = self.home();
+        let disk = nix::sys::statvfs::statvfs(home)?;
+        let free = (disk.blocks_available() * disk.fragment_size()) >> 30;
+        ensure!(
+            free >= NEEDED_GIB,
+            "the lab needs {NEEDED_GIB} GiB in {} and finds {free}, so free some or point SHOAL_LAB_HOME elsewhere",
+            home.display()
+        );
+        Ok(())
+    }
+}
+
+async fn install_debian_packages() -> Result<()> {
+    ensure!(is_installed("apt-get"), "the lab installs its tools with apt, so it needs Debian or a relative of it");
+    let query = ["--show", "--showformat=${Package} ${db:Status-Status}\n"];
+    let known = outside("dpkg-query").args(query).args(DEBIAN_PACKAGES).capture("").await?.stdout;
+    let installed: Vec<_> = known.lines().filter_map(|line| line.strip_suffix(" installed")).collect();
+    let missing: Vec<_> = DEBIAN_PACKAGES
+        .iter()
+        .copied()
+        .filter(|package| !installed.contains(package))
+        // Installing Debian's containerd would remove Docker's, which serves as well.
+        .filter(|package| *package != "containerd" || !is_installed("ctr"))
+        .collect();
+    if !missing.is_empty() {
+        progress(format_args!("Installing {}", missing.join(" ")));
+        // An unrelated source that is out of reach fails the update; the install says if anything we need is missing.
+        outside("apt-get").arg("update").capture("").await?;
+        outside("apt-get")
+            .args(["install", "--yes", "--no-install-recommends", "--no-remove"])
+            .args(missing)
+            .env("DEBIAN_FRONTEND", "noninteractive")
+            .run()
+            .await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,102 @@
+//! The API server as its administrator: through kube, kubectl and helm.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+use tokio::process::Command;
+
+use crate::machine::command::OUTSIDE_VARIABLE;
+use crate::{Lab, Node, Output, Run};
+
+/// Signals the one live `postgres` process whose parent is not another. The stock image has no `pgrep`.
+const SIGNAL_POSTMASTER: &str = r#"
+for stat in /proc/[0-9]*/stat; do
+    read -r pid name state parent _ <"$stat" || continue
+    if [ "$name" = "(postgres)" ] && [ "$state" != Z ] && read -r above <"/proc/$parent/comm" && [ "$above" != postgres ]; then
+        kill "-$0" "$pid" && exit
+    fi
+done 2>/dev/null
+echo "no postmaster is running" >&2
+exit 1"#;
+
+pub(crate) async fn client_for(kubeconfig: &Path) -> Result<Client> {
+    let kubeconfig = Kubeconfig::read_from(kubeconfig)?;
+    let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
+    // No proxy of the machine's can be reached from the lab's network.
+    config.proxy_url = None;
+    Ok(Client::try_from(config)?)
+}
+
+impl Lab {
+    /// A new administrator's client, tied to the current tokio runtime. Its calls have no deadline of their own.
+    pub async fn client(&self) -> Result<Client> {
+        ensure!(std::env::var_os(OUTSIDE_VARIABLE).is_some(), "start this program with `cargo lab run -- PROGRAM`");
+        client_for(&self.kubeconfig()).await
+    }
+
+    pub(crate) fn client_environment(&self) -> [(&'static str, PathBuf); 4] {
+        [
+            ("KUBECONFIG", self.kubeconfig()),
+            ("KUBECACHEDIR", self.state().join("cache/kubectl")),
+            ("HELM_CACHE_HOME", self.state().join("cache/helm")),
+            ("NO_PROXY", "*".into()),
+        ]
+    }
+
+    fn client_command(&self, program: &str) -> Command {
+        let mut command = self.on_network(None, self.clients().join(program));
+        command.envs(self.client_environment());
+        command
+    }
+
+    /// kubectl, to be given arguments (paths must be absolute) and run through [`Run`].
+    pub fn kubectl_command(&self) -> Command {
+        self.client_command("kubectl")
+    }
+
+    /// helm, to be given arguments (paths must be absolute) and run through [`Run`].
+    pub fn helm_command(&self) -> Command {
+        self.client_command("helm")
+    }
+
+    /// kubectl's standard output, or an error with its complaint.
+    pub async fn kubectl(&self, arguments: &[&str]) -> Result<String> {
+        self.kubectl_command().args(arguments).run().await
+    }
+
+    /// helm's standard output, or an error with its complaint.
+    pub async fn helm(&self, arguments: &[&str]) -> Result<String> {
+        self.helm_command().args(arguments).run().await
+    }
+
+    /// `kubectl apply` of YAML or JSON text.
+    pub async fn apply(&self, namespace: &str, manifest: &str) -> Result<()> {
+        let output = self.try_apply(namespace, manifest).await?;
+        ensure!(output.success, "kubectl apply failed: {}", output.stderr.trim());
+        Ok(())
+    }
+
+    /// Like [`Lab::apply`], for a manifest that may be refused.
+    pub async fn try_apply(&self, namespace: &str, manifest: &str) -> Result<Output> {
+        self.kubectl_command().args(["apply", "--namespace", namespace, "--filename=-"]).capture(manifest).await
+    }
+
+    /// Runs a shell script in a pod's `engine` container. Its `arguments` start at `$0`.
+    pub async fn exec(&self, namespace: &str, pod: &str, script: &str, arguments: &[&str]) -> Result<String> {
+        let exec = ["exec", "--namespace", namespace, pod, "--container=engine", "--", "sh", "-c", script];
+        self.kubectl_command().args(exec).args(arguments).run().await
+    }
+
+    /// Sends `KILL`, `STOP`, `CONT` or another signal to a pod's postmaster, and not to its children.
+    pub async fn signal_postmaster(&self, namespace: &str, pod: &str, signal: &str) -> Result<()> {
+        self.exec(namespace, pod, SIGNAL_POSTMASTER, &[signal]).await.map(drop)
+    }
+
+    /// The node that a pod is scheduled to.
+    pub async fn node_of(&self, namespace: &str, pod: &str) -> Result<Node> {
+        let name = self.kubectl(&["get", "pod", pod, "-n", namespace, "--output=jsonpath={.spec.nodeName}"]).await?;
+        name.parse().with_context(|| format!("pod {pod} is not scheduled"))
+    }
+}
