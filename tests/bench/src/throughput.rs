@@ -1,0 +1,75 @@
+//! What the way of running PostgreSQL costs in transactions per second.
+
+use anyhow::{Context, Result, ensure};
+use shoal_lab::{Run, progress};
+use tokio::process::Command;
+
+use crate::Options;
+use crate::arena::{Arena, Site};
+use crate::contender::Contender;
+use crate::patroni::Patroni;
+use crate::shape::{Settings, Shape};
+use crate::shoal::Shoal;
+use crate::table::{Row, Target};
+
+const SCALE: &str = "--scale=8";
+const LOAD: [&str; 3] = ["--client=8", "--jobs=2", "--protocol=prepared"];
+const WARM_UP: &str = "--time=3";
+
+/// The contenders take turns, each time with a new database, so that neither a drifting machine nor a lucky
+/// placement favours one.
+pub async fn run(arena: &Arena, options: &Options, seconds: u32) -> Result<Vec<Row>> {
+    let mut row = Row::new("pgbench, transactions per second", Target::AtLeast(0.97));
+    let mut shape = Shape::default();
+    for _ in 0..options.runs.get() {
+        if !options.without_shoal {
+            let (site, _) = arena.deploy(&Shoal).await?;
+            shape = Shape::of_shoal(&site).await?;
+            row.shoal.push(measure::<Shoal>(&site, seconds).await?);
+            arena.clear().await?;
+        }
+        if !options.without_peer {
+            let (site, _) = arena.deploy(&Patroni(shape.clone())).await?;
+            let differences = shape.settings.differences(&Settings::read(&site).await?);
+            ensure!(differences.is_empty(), "Patroni did not take Shoal's settings: {}", differences.join(", "));
+            row.patroni.push(measure::<Patroni>(&site, seconds).await?);
+            arena.clear().await?;
+        }
+    }
+    Ok(vec![row])
+}
+
+async fn measure<C: Contender>(site: &Site<'_>, seconds: u32) -> Result<f64> {
+    let binding = site.binding().await?;
+    let authority = tempfile::NamedTempFile::new()?;
+    std::fs::write(&authority, &binding.authority)?;
+    let pgbench = || {
+        let mut command = Command::new("pgbench");
+        command
+            .env("PGHOST", &binding.host)
+            .env("PGPORT", binding.port.to_string())
+            .env("PGDATABASE", &binding.database);
+        command.env("PGUSER", &binding.username).env("PGPASSWORD", &binding.password);
+        command.env("PGSSLMODE", "verify-full").env("PGSSLROOTCERT", authority.path());
+        command
+    };
+    pgbench().args(["--initialize", "--quiet", SCALE]).run().await?;
+    pgbench().args(LOAD).arg(WARM_UP).run().await?;
+    let report = pgbench().args(LOAD).arg("--no-vacuum").arg(format!("--time={seconds}")).run().await?;
+    let rate = transactions_per_second(&report).with_context(|| format!("pgbench gave no rate: {report}"))?;
+    progress(format_args!("{}: {rate:.0} transactions per second", C::TITLE));
+    Ok(rate)
+}
+
+fn transactions_per_second(report: &str) -> Option<f64> {
+    report.lines().find_map(|line| line.strip_prefix("tps = "))?.split(' ').next()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn reads_the_rate_from_a_report() {
+        let report = "latency average = 7.5 ms\ntps = 1061.25 (without initial connection time)\n";
+        assert_eq!(super::transactions_per_second(report), Some(1061.25));
+    }
+}
