@@ -1,7 +1,6 @@
 //! Cached layers, and the two that images share.
 
-use std::fs::{self, OpenOptions, Permissions};
-use std::io::Write;
+use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
@@ -13,6 +12,9 @@ use crate::{Lab, Run, outside, progress};
 
 pub(super) const DEBIAN_SUITE: &str = "trixie";
 const BUSYBOX: &str = "/bin/busybox";
+/// The stock image's user, as lines of `/etc/passwd` and `/etc/group`.
+const POSTGRES_USER: &str = "postgres:x:999:999::/var/lib/postgresql:/bin/sh";
+const POSTGRES_GROUP: &str = "postgres:x:999:";
 
 /// What no running program reads, as `tar` patterns.
 const BALLAST: &[&str] = &[
@@ -85,11 +87,8 @@ impl Lab {
                     symlink("busybox", link)?;
                 }
             }
-            append(
-                &root.join("etc/passwd"),
-                "root:x:0:0::/root:/bin/sh\npostgres:x:999:999::/var/lib/postgresql:/bin/sh\n",
-            )?;
-            append(&root.join("etc/group"), "root:x:0:\npostgres:x:999:\n")
+            fs::write(root.join("etc/passwd"), format!("root:x:0:0::/root:/bin/sh\n{POSTGRES_USER}\n"))?;
+            Ok(fs::write(root.join("etc/group"), format!("root:x:0:\n{POSTGRES_GROUP}\n"))?)
         })
         .await
     }
@@ -105,10 +104,9 @@ impl Lab {
 
 /// Installs Debian's `packages` into `root`, in a mount namespace that takes mmdebstrap's mounts with it.
 pub(super) async fn bootstrap_debian(root: &Path, variant: &str, packages: &str) -> Result<()> {
-    let options = [format!("--variant={variant}"), format!("--include={packages}")];
+    // Runs before any package could pick another id. The `extract` variant skips it.
+    let add_user = format!(r#"echo {POSTGRES_USER} >>"$1/etc/passwd" && echo {POSTGRES_GROUP} >>"$1/etc/group""#);
+    let options =
+        [format!("--variant={variant}"), format!("--include={packages}"), format!("--essential-hook={add_user}")];
     outside("unshare").args(["--mount", "mmdebstrap"]).args(options).arg(DEBIAN_SUITE).arg(root).run().await.map(drop)
-}
-
-fn append(path: &Path, text: &str) -> Result<()> {
-    Ok(OpenOptions::new().create(true).append(true).open(path)?.write_all(text.as_bytes())?)
 }
