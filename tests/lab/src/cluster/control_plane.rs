@@ -16,7 +16,7 @@ const API_SERVER: &str = "kube-apiserver";
 /// A command line of `--name=value` flags.
 macro_rules! flags {
     ($program:expr $(, $name:literal => $value:expr)* $(,)?) => {
-        vec![$program.to_string() $(, format!("--{}={}", $name, $value))*]
+        Vec::from([$program.to_string() $(, format!("--{}={}", $name, $value))*])
     };
 }
 pub(super) use flags;
