@@ -1,0 +1,28 @@
+# Shoal's two images, each one static binary:
+#
+#   docker build --target manager --tag shoal-manager:0.1.0 .
+#   docker build --target agent --tag shoal-agent:0.1.0 .
+#
+# With `--build-context binaries=DIR`, they take shoal-manager and shoal-agent from DIR, and nothing is pulled or
+# compiled.
+
+FROM rust:1.95 AS build
+WORKDIR /src
+COPY . .
+RUN cargo build --release --locked --bin shoal-manager --bin shoal-agent \
+    && cd "target/$(rustc --print host-tuple)/release" \
+    && install -D --target-directory=/out shoal-manager shoal-agent
+
+FROM scratch AS binaries
+COPY --from=build /out/ /
+
+FROM scratch AS agent
+COPY --from=binaries /shoal-agent /shoal-agent
+USER 65532:65532
+ENTRYPOINT ["/shoal-agent"]
+
+FROM scratch AS manager
+COPY --from=binaries /shoal-manager /shoal-manager
+USER 65532:65532
+EXPOSE 8080
+ENTRYPOINT ["/shoal-manager"]

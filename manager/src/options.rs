@@ -1,0 +1,35 @@
+//! The command line.
+
+use std::{net::SocketAddr, path::PathBuf};
+
+use clap::{Parser, builder::NonEmptyStringValueParser};
+
+const AGENT_IMAGE: &str = concat!("shoal-agent:", env!("CARGO_PKG_VERSION"));
+
+/// Runs Shoal's controllers, in a cluster or against a kubeconfig.
+#[derive(Clone, Debug, Parser)]
+#[command(name = "shoal-manager", version)]
+pub struct Options {
+    /// The controllers to run, separated by commas; all of them when left out
+    #[arg(long, env = "SHOAL_CONTROLLERS", value_delimiter = ',', value_name = "NAMES")]
+    pub controllers: Vec<String>,
+    /// The agent's image for new databases whose Release names none
+    #[arg(long, env = "SHOAL_AGENT_IMAGE", default_value = AGENT_IMAGE, value_name = "IMAGE")]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    pub agent_image: String,
+    /// Where the Lease is kept; the pod's or the context's namespace when left out. Databases are served in every one
+    #[arg(long, env = "SHOAL_NAMESPACE", value_parser = NonEmptyStringValueParser::new())]
+    pub namespace: Option<String>,
+    /// The address of /healthz, /readyz and /metrics
+    #[arg(long, env = "SHOAL_LISTEN", default_value = "0.0.0.0:8080", value_name = "ADDRESS")]
+    pub listen: SocketAddr,
+    /// The kubeconfig; when left out, the one that kubectl would use, or else the pod's ServiceAccount
+    #[arg(long, env = "SHOAL_KUBECONFIG", value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context; its current one when left out
+    #[arg(long, env = "SHOAL_CONTEXT")]
+    pub context: Option<String>,
+    /// What to log: a level, or a filter such as info,shoal_controllers=debug
+    #[arg(long, env = "RUST_LOG", default_value = "info", value_name = "FILTER")]
+    pub log_level: String,
+}

@@ -1,0 +1,104 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: shoal-manager
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "shoal.manager.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: shoal-manager
+  labels:
+    {{- include "shoal.manager.labels" . | nindent 4 }}
+rules:
+  # What it only reads.
+  - apiGroups: [shoal.dev]
+    resources: [plans, releases]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+
+  # What people write. It adds (patch) and removes (update) its finalizers, and prunes finished Operations.
+  - apiGroups: [shoal.dev]
+    resources: [databases]
+    verbs: [list, watch, patch, update]
+  - apiGroups: [shoal.dev]
+    resources: [operations]
+    verbs: [list, watch, patch, update, delete]
+
+  # What it makes and puts right. Taking back an object that has lost its labels or its owner needs get and patch, and
+  # also delete where the API server enforces permissions on owner references.
+  - apiGroups: [shoal.dev]
+    resources: [certificates, formations, leaderships, members]
+    verbs: [list, watch, create, update, get, patch, delete]
+  - apiGroups: [""]
+    resources: [secrets, serviceaccounts, services]
+    verbs: [list, watch, create, update, get, patch, delete]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch, create, update, get, patch, delete]
+  # With neither escalate nor bind, it can grant agents only what this role holds.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [rolebindings, roles]
+    verbs: [list, watch, create, update, get, patch, delete]
+
+  # What it makes and deletes, but never replaces whole.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, pods]
+    verbs: [list, watch, create, get, patch, delete]
+
+  # What it reports.
+  - apiGroups: [shoal.dev]
+    resources:
+      - certificates/status
+      - databases/status
+      - formations/status
+      - leaderships/status
+      - members/status
+      - operations/status
+    verbs: [patch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+
+  # The owners whose children set blockOwnerDeletion.
+  - apiGroups: [shoal.dev]
+    resources: [certificates/finalizers, databases/finalizers, formations/finalizers, members/finalizers]
+    verbs: [update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: shoal-manager
+  labels:
+    {{- include "shoal.manager.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: shoal-manager}
+subjects:
+  - {kind: ServiceAccount, name: shoal-manager, namespace: {{ .Release.Namespace | quote }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: shoal-manager-election
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "shoal.manager.labels" . | nindent 4 }}
+rules:
+  # No resourceNames, since the Lease's name follows the chosen controllers.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: shoal-manager-election
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "shoal.manager.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: shoal-manager-election}
+subjects:
+  - {kind: ServiceAccount, name: shoal-manager, namespace: {{ .Release.Namespace | quote }}}

@@ -1,0 +1,24 @@
+# A Database with every field. Only `plan` is required; the Plan fills in what is left out.
+apiVersion: shoal.dev/v1alpha1
+kind: Database
+metadata:
+  name: ledger
+spec:
+  plan: postgres-ha
+  # A major version, or an exact one such as "17.10".
+  version: "17"
+  # One leader and two replicas. `kubectl scale` changes this too.
+  members: 3
+  # Of each member. PostgreSQL's settings follow from them.
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {cpu: 1, memory: 512Mi}
+  storage:
+    # It can grow, and never shrinks.
+    size: 2Gi
+    # Name one of `kubectl get storageclasses` to use another than the cluster's default.
+    # className: fast
+  # Retain keeps the volumes when the Database is deleted. Delete destroys them.
+  deletionPolicy: Retain
+  # True stops changes and repairs. Failover goes on.
+  suspend: false

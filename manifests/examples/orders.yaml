@@ -1,0 +1,5 @@
+apiVersion: shoal.dev/v1alpha1
+kind: Database
+metadata: {name: orders}
+spec:
+  plan: postgres-ha

@@ -1,0 +1,46 @@
+# A Release and a Plan with every field. Both are cluster-wide.
+apiVersion: shoal.dev/v1alpha1
+kind: Release
+metadata:
+  name: finance-postgres-17.10
+spec:
+  engine: PostgreSQL
+  version: "17.10"
+  image: postgres:17.10
+  # Name an image that your nodes can pull to use another agent than the chart's `agent.image`.
+  # agentImage: shoal-agent:0.1.0
+---
+apiVersion: shoal.dev/v1alpha1
+kind: Plan
+metadata:
+  name: finance
+spec:
+  description: PostgreSQL whose every commit is on more than one member
+  # A new database gets the first that matches its version.
+  releases: [finance-postgres-17.10]
+  # Strict makes commits wait for missing replicas. Preferred goes on without them.
+  durability: Strict
+  # The leader's silence that starts an election.
+  failureTimeout: 2s
+  # The lag at which a replica leaves the -ro Service.
+  maxReplicaLag: 10s
+  # How long a node may stay dead before its member is built elsewhere.
+  replaceAfter: 10m
+  runAsUser: 999
+  # For what a Database leaves out.
+  defaults:
+    version: "17"
+    members: 3
+    resources:
+      requests: {cpu: 250m, memory: 1Gi}
+      limits: {cpu: 2, memory: 1Gi}
+    storage:
+      size: 10Gi
+      # className: fast
+    deletionPolicy: Retain
+  # What a Database may ask for.
+  limits:
+    members: {min: 3, max: 5}
+    cpu: {min: 250m, max: 8}
+    memory: {min: 512Mi, max: 32Gi}
+    storage: {min: 1Gi, max: 1Ti}
