@@ -1,0 +1,34 @@
+//! The resources of `shoal.dev/v1alpha1`: types, schemas and validation, with no client and no I/O.
+//!
+//! A doc comment on a field is what `kubectl explain` shows and what `docs/reference.md` prints.
+
+mod certificate;
+mod condition;
+mod crds;
+mod database;
+mod formation;
+mod leadership;
+mod member;
+pub mod names;
+mod operation;
+mod plan;
+mod release;
+mod shape;
+mod units;
+mod word;
+
+pub use certificate::*;
+pub use condition::*;
+pub use crds::crds;
+pub use database::*;
+pub use formation::*;
+pub use leadership::*;
+pub use member::*;
+pub use operation::*;
+pub use plan::*;
+pub use release::*;
+pub use shape::*;
+pub use units::*;
+
+/// A moment, as resources record it.
+pub type Time = chrono::DateTime<chrono::Utc>;

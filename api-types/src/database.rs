@@ -1,0 +1,87 @@
+//! Database: what a tenant asks for.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{DeletionPolicy, LocalRef, Shape, Standing, Time};
+
+/// What the tenant wants. Everything but `plan` defaults from the Plan.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "shoal.dev",
+    version = "v1alpha1",
+    kind = "Database",
+    namespaced,
+    category = "shoal",
+    shortname = "shdb"
+)]
+#[kube(status = "DatabaseStatus", derive = "PartialEq")]
+#[kube(doc = "A replicated database. Its name has at most 40 characters: lower-case letters, digits and dashes.")]
+#[kube(scale(spec_replicas_path = ".spec.members", status_replicas_path = ".status.members"))]
+#[kube(validation = Rule::new("size(self.metadata.name) <= 40")
+    .message("metadata.name must have at most 40 characters, since Services, pods and copies are named after it"))]
+#[kube(validation = Rule::new("self.metadata.name.matches('^[a-z][-a-z0-9]*$')")
+    .message("metadata.name must start with a letter and hold no dot, since Services are named after it"))]
+#[kube(printcolumn(name = "Plan", type_ = "string", json_path = ".spec.plan"))]
+#[kube(printcolumn(name = "Version", type_ = "string", json_path = ".status.version"))]
+#[kube(printcolumn(name = "Members", type_ = "integer", json_path = ".status.members"))]
+#[kube(printcolumn(name = "Up", type_ = "integer", json_path = ".status.readyMembers"))]
+#[kube(printcolumn(name = "Leader", type_ = "string", json_path = ".status.leader"))]
+#[kube(printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"))]
+#[kube(printcolumn(name = "Status", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].reason"))]
+#[kube(printcolumn(
+    name = "Message",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type=='Ready')].message",
+    priority = 1
+))]
+#[serde(rename_all = "camelCase")]
+pub struct DatabaseSpec {
+    /// The Plan to use; `kubectl get plans` lists them. It can change to another Plan that offers the same engine and
+    /// major version.
+    #[schemars(length(min = 1, max = 253))]
+    pub plan: String,
+    #[serde(flatten)]
+    pub shape: Shape,
+    /// Stops Shoal from changing or repairing this database, and holds its Operations. Failover, routing and
+    /// certificate renewal go on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub suspend: bool,
+}
+
+/// All that a tenant needs to read. Beside Ready, Reconciling and Stalled, its conditions are Degraded (it takes writes
+/// with fewer members or less protection than asked for), RestartPending and Suspended.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DatabaseStatus {
+    #[serde(flatten)]
+    pub standing: Standing,
+    /// The Secret to connect with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub binding: Option<LocalRef>,
+    /// The leader's pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63))]
+    pub leader: Option<String>,
+    /// How many members exist.
+    #[serde(default)]
+    pub members: u32,
+    /// How many of them serve clients.
+    #[serde(default)]
+    pub ready_members: u32,
+    /// The Release that it runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253))]
+    pub release: Option<String>,
+    /// The engine's exact version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 16))]
+    pub version: Option<String>,
+    /// The Plan's `deletionPolicy`, which holds where the spec has none. Without either, volumes are retained.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default_deletion_policy: Option<DeletionPolicy>,
+    /// When it first had a leader. From then on, Shoal never starts it empty, whatever else is lost.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub established_at: Option<Time>,
+}

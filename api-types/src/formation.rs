@@ -1,0 +1,98 @@
+//! Formation: a Database, its Plan and its Release, resolved.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Bytes, Durability, Engine, MAX_MEMBERS, Resources, Shape, Slot, Span, Standing, Timing, Version};
+
+/// Everything that the other controllers need to know about one database.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "shoal.dev",
+    version = "v1alpha1",
+    kind = "Formation",
+    namespaced,
+    category = "shoal",
+    shortname = "shform"
+)]
+#[kube(status = "FormationStatus", derive = "PartialEq")]
+#[kube(doc = "A Database, its Plan and its Release, resolved. Written by controllers.")]
+#[kube(printcolumn(name = "Release", type_ = "string", json_path = ".spec.release"))]
+#[kube(printcolumn(name = "Members", type_ = "integer", json_path = ".spec.members"))]
+#[kube(printcolumn(name = "Durability", type_ = "string", json_path = ".spec.durability"))]
+#[kube(printcolumn(name = "Operation", type_ = "string", json_path = ".status.operation.name"))]
+#[kube(printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"))]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "self.template.engine == oldSelf.template.engine", "message": "the engine of a database never changes"},
+    {"rule": "!oldSelf.established || self.established", "message": "an established database stays established"},
+]))]
+#[serde(rename_all = "camelCase")]
+pub struct FormationSpec {
+    /// The Plan that this was resolved against.
+    #[schemars(length(max = 253))]
+    pub plan: String,
+    /// That Plan's defaults when the database joined it.
+    pub defaults: Shape,
+    /// The Release that the database runs.
+    #[schemars(length(max = 253))]
+    pub release: String,
+    /// How many members there are to be.
+    #[schemars(range(min = 1, max = MAX_MEMBERS))]
+    pub members: u8,
+    /// Strict or Preferred: whether commits wait for missing replicas.
+    pub durability: Durability,
+    /// The limits that agents go by.
+    pub timing: Timing,
+    /// How long a member's node may stay dead before the member is replaced.
+    pub replace_after: Span,
+    /// Whether the database has ever had a leader. If so, no member may start it empty.
+    pub established: bool,
+    /// What each member is made of.
+    pub template: Template,
+}
+
+/// What a member's pod and claim are made from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Template {
+    /// The engine.
+    pub engine: Engine,
+    /// Its exact version.
+    pub version: Version,
+    /// Its image.
+    #[schemars(length(max = 512))]
+    pub image: String,
+    /// The image that the agent is copied from.
+    #[schemars(length(max = 512))]
+    pub agent_image: String,
+    /// The user and group that the pod runs as.
+    #[schemars(range(min = 1, max = 2147483647))]
+    pub run_as_user: u32,
+    /// Processors and memory.
+    pub resources: Resources,
+    /// The size of the volume.
+    pub storage_size: Bytes,
+    /// Its StorageClass; the cluster's default when left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253))]
+    pub storage_class_name: Option<String>,
+}
+
+/// How far the members have come. The routing controller adds the condition Routed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FormationStatus {
+    #[serde(flatten)]
+    pub standing: Standing,
+    /// The highest number that a member has had. Numbers are not used twice.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_ordinal: Option<u32>,
+    /// The `members` that were last all up at once. While it equals the spec's, a missing member is a fault and not
+    /// work in progress.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reached_members: Option<u8>,
+    /// The one Operation that may disturb the database now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation: Option<Slot>,
+}

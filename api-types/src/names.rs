@@ -1,0 +1,91 @@
+//! The names, labels and paths that controllers, agents and users agree on.
+
+/// Label that names the Database an object belongs to.
+pub const DATABASE_LABEL: &str = "shoal.dev/database";
+/// Pod label: `leader` or `replica`. It informs people and monitoring; nothing routes by it.
+pub const ROLE_LABEL: &str = "shoal.dev/role";
+/// Label whose value is [`MANAGED_BY`] on everything that Shoal makes.
+pub const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
+/// Value of [`MANAGED_BY_LABEL`].
+pub const MANAGED_BY: &str = "shoal";
+
+/// Where a pod mounts its member's volume.
+pub const VOLUME_DIR: &str = "/var/lib/shoal";
+/// A pod's scratch folder: configuration and sockets.
+pub const RUN_DIR: &str = "/run/shoal";
+/// Where the init container leaves the agent and a user database.
+pub const INSTALL_DIR: &str = "/opt/shoal";
+/// Where a pod mounts the server's certificate.
+pub const TLS_DIR: &str = "/etc/shoal/tls";
+/// Where a pod mounts the generated credentials.
+pub const CREDENTIALS_DIR: &str = "/etc/shoal/credentials";
+/// The port of the agent's health checks.
+pub const AGENT_PORT: u16 = 8009;
+
+/// Keys of the Secrets.
+pub mod keys {
+    /// The logical database that the application uses.
+    pub const DATABASE: &str = "database";
+    /// Its owner.
+    pub const USERNAME: &str = "username";
+    /// The owner's password.
+    pub const PASSWORD: &str = "password";
+    /// The password that members use with each other.
+    pub const REPLICATION_PASSWORD: &str = "replication-password";
+    /// The authority's certificate.
+    pub const AUTHORITY: &str = "ca.crt";
+    /// A certificate.
+    pub const CERTIFICATE: &str = "tls.crt";
+    /// Its private key.
+    pub const PRIVATE_KEY: &str = "tls.key";
+}
+
+/// The Service that reaches the leader.
+pub fn read_write_service(database: &str) -> String {
+    format!("{database}-rw")
+}
+
+/// The Service that reaches the replicas.
+pub fn read_only_service(database: &str) -> String {
+    format!("{database}-ro")
+}
+
+/// A Service's name inside the cluster.
+pub fn service_host(service: &str, namespace: &str) -> String {
+    format!("{service}.{namespace}.svc")
+}
+
+/// The Secret that applications connect with.
+pub fn binding_secret(database: &str) -> String {
+    format!("{database}-app")
+}
+
+/// The immutable Secret that holds the generated passwords.
+pub fn credentials_secret(database: &str) -> String {
+    format!("{database}-credentials")
+}
+
+/// The Secret that holds the server's certificate and key.
+pub fn tls_secret(database: &str) -> String {
+    format!("{database}-tls")
+}
+
+/// The Secret that holds the database's own authority. No pod mounts it.
+pub fn authority_secret(database: &str) -> String {
+    format!("{database}-authority")
+}
+
+/// The ServiceAccount, Role and RoleBinding of a database's agents.
+pub fn agent_account(database: &str) -> String {
+    format!("{database}-agent")
+}
+
+/// A Member, its pod and its claim.
+pub fn member(database: &str, ordinal: u32) -> String {
+    format!("{database}-{ordinal}")
+}
+
+/// The number at the end of a member's name.
+pub fn ordinal(member: &str) -> Option<u32> {
+    member.rsplit_once('-')?.1.parse().ok()
+}

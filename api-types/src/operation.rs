@@ -1,0 +1,169 @@
+//! Operation: one disruptive job on one database.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{CopyId, LocalRef, Span, Standing, Term, Time};
+
+/// The job: exactly one of `switchover`, `restart`, `resync` and `recover`.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "shoal.dev",
+    version = "v1alpha1",
+    kind = "Operation",
+    namespaced,
+    category = "shoal",
+    shortname = "shop"
+)]
+#[kube(status = "OperationStatus", derive = "PartialEq")]
+#[kube(
+    doc = "One disruptive job on one database. They run one at a time, oldest first. A finished one is Ready and a \
+              failed one Stalled; the last 10 of a database are kept."
+)]
+#[kube(printcolumn(name = "Database", type_ = "string", json_path = ".spec.databaseRef.name"))]
+#[kube(printcolumn(name = "Status", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].reason"))]
+#[kube(printcolumn(name = "Progress", type_ = "string", json_path = ".status.progress"))]
+#[kube(printcolumn(name = "Message", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].message"))]
+#[schemars(extend("x-kubernetes-validations" = [
+    {
+        "rule": "[has(self.switchover), has(self.restart), has(self.resync), has(self.recover)].exists_one(set, set)",
+        "message": "set exactly one of switchover, restart, resync and recover, as in `switchover: {}`",
+    },
+    {
+        "rule": ["switchover", "restart", "resync"].iter().fold(
+            "self.databaseRef == oldSelf.databaseRef".to_owned(),
+            |rule, job| format!("{rule} && has(self.{job}) == has(oldSelf.{job}) && (!has(self.{job}) || self.{job} == oldSelf.{job})"),
+        ),
+        "message": "the job of an Operation never changes; make another Operation",
+    },
+]))]
+#[serde(rename_all = "camelCase")]
+pub struct OperationSpec {
+    /// The Database to work on.
+    pub database_ref: LocalRef,
+    /// Hands leadership to another member, losing nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub switchover: Option<Switchover>,
+    /// Makes the members' pods again, one at a time: the replicas, and then the leader, which hands over first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restart: Option<Restart>,
+    /// Erases one replica's data and clones the leader again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resync: Option<Resync>,
+    /// Brings back a database that has too few members left to elect a leader safely. It goes ahead of every other
+    /// Operation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recover: Option<Recover>,
+    /// How long it may take from its creation, waiting included, before it fails; 1h when left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Span>,
+    /// Stops it after the step under way, as deleting it does. Finished steps stay done.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cancel: bool,
+}
+
+/// A planned change of leader.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Switchover {
+    /// The member to lead; one that keeps up with the leader when left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63))]
+    pub to: Option<String>,
+}
+
+/// New pods on the same volumes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Restart {
+    /// The one member to restart; all of them when left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63))]
+    pub member: Option<String>,
+}
+
+/// A fresh clone for one replica.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Resync {
+    /// The replica.
+    #[schemars(length(min = 1, max = 63))]
+    pub member: String,
+}
+
+/// Promotion of the best surviving member.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Recover {
+    /// Until this is true, the Operation only says what would be lost. It can be set afterwards.
+    #[serde(default)]
+    pub accept_data_loss: bool,
+}
+
+/// How far the job has come.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OperationStatus {
+    #[serde(flatten)]
+    pub standing: Standing,
+    /// Steps done, of all steps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 16))]
+    pub progress: Option<String>,
+    /// When its turn came.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<Time>,
+    /// When it succeeded, failed or was cancelled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finished_at: Option<Time>,
+}
+
+/// An Operation's hold on a database, taken by compare-and-swap. Each order in it names the term, pod or copy that it
+/// applies to, so that carrying it out twice does no harm.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
+pub struct Slot {
+    /// The Operation's name.
+    #[schemars(length(max = 253))]
+    pub name: String,
+    /// Its UID.
+    #[schemars(length(max = 64))]
+    pub uid: String,
+    /// Asks the leader of a term to hand over to a member.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handover: Option<Handover>,
+    /// Asks for this term to be called, and to get a leader however few vote in it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recovery: Option<Term>,
+    /// The pods to replace.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub pods: Vec<PodOrder>,
+    /// The one of them whose turn it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63))]
+    pub restarting: Option<String>,
+    /// The copy to erase.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub discard: Option<CopyId>,
+}
+
+/// A change of leader, asked for in one term.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Handover {
+    /// The term whose leader is to step down.
+    pub term: Term,
+    /// The member to lead.
+    #[schemars(length(max = 63))]
+    pub member: String,
+}
+
+/// One pod to replace.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PodOrder {
+    /// Its member.
+    #[schemars(length(max = 63))]
+    pub member: String,
+    /// Its UID.
+    #[schemars(length(max = 64))]
+    pub uid: String,
+}

@@ -1,0 +1,40 @@
+//! Release: one build of an engine.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Version, word::words};
+
+/// One immutable build of an engine.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "shoal.dev", version = "v1alpha1", kind = "Release", category = "shoal", shortname = "shrel")]
+#[kube(derive = "PartialEq", doc = "One immutable build of an engine, for Plans to offer.")]
+#[kube(printcolumn(name = "Engine", type_ = "string", json_path = ".spec.engine"))]
+#[kube(printcolumn(name = "Version", type_ = "string", json_path = ".spec.version"))]
+#[kube(printcolumn(name = "Image", type_ = "string", json_path = ".spec.image"))]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "self == oldSelf", "message": "a Release never changes; publish one under a new name"},
+]))]
+#[serde(rename_all = "camelCase")]
+pub struct ReleaseSpec {
+    /// The engine: PostgreSQL.
+    pub engine: Engine,
+    /// The version that the image holds, in quotes, such as "17.10".
+    pub version: Version,
+    /// The engine's image. Stock images work unchanged.
+    #[schemars(length(min = 1, max = 512), regex(pattern = r"^\S+$"))]
+    pub image: String,
+    /// The agent's image. Left out, a database keeps the one that the manager had when the database was made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 512), regex(pattern = r"^\S+$"))]
+    pub agent_image: Option<String>,
+}
+
+words! {
+    /// The database servers that Shoal runs.
+    pub enum Engine {
+        /// PostgreSQL 16, 17 or 18.
+        PostgreSQL,
+    }
+}

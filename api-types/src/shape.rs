@@ -1,0 +1,99 @@
+//! What a tenant may choose and a Plan gives defaults for.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Bytes, Cpu, Version, word::words};
+
+/// The most members that a database can ask for.
+pub const MAX_MEMBERS: u8 = 7;
+
+/// The fields that a Database and a Plan's `defaults` have in common.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Shape {
+    /// The engine's version: a major such as "17", or an exact one such as "17.10" (in quotes). A new database gets
+    /// the first of its Plan's Releases that matches, and keeps it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<Version>,
+    /// How many servers hold the data: one leader, and the rest replicas. Three survive the loss of a node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = MAX_MEMBERS))]
+    pub members: Option<u8>,
+    /// Processors and memory of each member. The engine's settings follow from them. A change reaches a member when
+    /// its pod is next made, as by a `restart` Operation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resources: Option<Resources>,
+    /// The volume of each member.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage: Option<Storage>,
+    /// What deleting the Database does to its volumes. Retain, the default, keeps them for a Database of the same name
+    /// to take back. Delete destroys them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deletion_policy: Option<DeletionPolicy>,
+}
+
+/// Processors and memory, as on a container.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Resources {
+    /// What each member is guaranteed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requests: Option<Amounts>,
+    /// The most that each member may use.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limits: Option<Amounts>,
+}
+
+impl Resources {
+    /// The memory that a member can count on using: its limit, or else its request.
+    pub fn memory(&self) -> Option<Bytes> {
+        self.limits.and_then(|limits| limits.memory).or(self.requests.and_then(|requests| requests.memory))
+    }
+
+    /// The processors that a member can count on using: its limit, or else its request.
+    pub fn cpu(&self) -> Option<Cpu> {
+        self.limits.and_then(|limits| limits.cpu).or(self.requests.and_then(|requests| requests.cpu))
+    }
+}
+
+/// An amount of processors and of memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Amounts {
+    /// Cores, such as 2, 0.5 or 500m.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu: Option<Cpu>,
+    /// Memory, such as 512Mi.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<Bytes>,
+}
+
+/// A member's volume.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Storage {
+    /// Its size, such as 10Gi. It can grow where the storage class allows that, and never shrinks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size: Option<Bytes>,
+    /// Its StorageClass; the cluster's default when left out. Fixed once the database exists.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub class_name: Option<String>,
+}
+
+words! {
+    /// What deleting a Database does to its volumes.
+    pub enum DeletionPolicy {
+        /// They stay.
+        Retain,
+        /// They are destroyed.
+        Delete,
+    }
+}
+
+/// Names another object of the same namespace.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LocalRef {
+    /// The object's name.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+}

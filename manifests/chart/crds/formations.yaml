@@ -1,0 +1,486 @@
+# Generated from api-types. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: formations.shoal.dev
+spec:
+  group: shoal.dev
+  names:
+    categories:
+    - shoal
+    kind: Formation
+    plural: formations
+    shortNames:
+    - shform
+    singular: formation
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.release
+      name: Release
+      type: string
+    - jsonPath: .spec.members
+      name: Members
+      type: integer
+    - jsonPath: .spec.durability
+      name: Durability
+      type: string
+    - jsonPath: .status.operation.name
+      name: Operation
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A Database, its Plan and its Release, resolved. Written by controllers.
+        properties:
+          spec:
+            description: Everything that the other controllers need to know about one database.
+            properties:
+              defaults:
+                description: That Plan's defaults when the database joined it.
+                properties:
+                  deletionPolicy:
+                    description: >-
+                      What deleting the Database does to its volumes. Retain, the default, keeps them
+                      for a Database of the same name to take back. Delete destroys them.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be Retain or Delete
+                      rule: self.lowerAscii() in ["retain", "delete"]
+                  members:
+                    description: "How many servers hold the data: one leader, and the rest replicas. Three survive the loss of a node."
+                    format: int32
+                    maximum: 7.0
+                    minimum: 1.0
+                    type: integer
+                  resources:
+                    description: >-
+                      Processors and memory of each member. The engine's settings follow from them. A
+                      change reaches a member when its pod is next made, as by a `restart` Operation.
+                    properties:
+                      limits:
+                        description: The most that each member may use.
+                        properties:
+                          cpu:
+                            allOf:
+                            - not:
+                                enum:
+                                - true
+                                - false
+                            - maxItems: 0
+                              maxProperties: 0
+                              minItems: 1
+                              minProperties: 1
+                            description: Cores, such as 2, 0.5 or 500m.
+                            maximum: 9999.0
+                            minimum: 0.0
+                            pattern: ^([0-9]{1,7}m|[0-9]{1,4}|[0-9]{0,4}\.[0-9]{1,3})$
+                            x-kubernetes-preserve-unknown-fields: true
+                          memory:
+                            description: Memory, such as 512Mi.
+                            maxLength: 20
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: must be a size such as 512Mi or 10Gi
+                              rule: "type(self) == int ? self >= 0 : self.matches(r'(?i)^(\\d{1,7}(\\.\\d+)? ?[kmgt]i?b?|\\d{1,19})$')"
+                        type: object
+                      requests:
+                        description: What each member is guaranteed.
+                        properties:
+                          cpu:
+                            allOf:
+                            - not:
+                                enum:
+                                - true
+                                - false
+                            - maxItems: 0
+                              maxProperties: 0
+                              minItems: 1
+                              minProperties: 1
+                            description: Cores, such as 2, 0.5 or 500m.
+                            maximum: 9999.0
+                            minimum: 0.0
+                            pattern: ^([0-9]{1,7}m|[0-9]{1,4}|[0-9]{0,4}\.[0-9]{1,3})$
+                            x-kubernetes-preserve-unknown-fields: true
+                          memory:
+                            description: Memory, such as 512Mi.
+                            maxLength: 20
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: must be a size such as 512Mi or 10Gi
+                              rule: "type(self) == int ? self >= 0 : self.matches(r'(?i)^(\\d{1,7}(\\.\\d+)? ?[kmgt]i?b?|\\d{1,19})$')"
+                        type: object
+                    type: object
+                  storage:
+                    description: The volume of each member.
+                    properties:
+                      className:
+                        description: >-
+                          Its StorageClass; the cluster's default when left out. Fixed once the database
+                          exists.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      size:
+                        description: >-
+                          Its size, such as 10Gi. It can grow where the storage class allows that, and
+                          never shrinks.
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a size such as 512Mi or 10Gi
+                          rule: "type(self) == int ? self >= 0 : self.matches(r'(?i)^(\\d{1,7}(\\.\\d+)? ?[kmgt]i?b?|\\d{1,19})$')"
+                    type: object
+                  version:
+                    description: "The engine's version: a major such as \"17\", or an exact one such as \"17.10\" (in quotes). A new database gets the first of its Plan's Releases that matches, and keeps it."
+                    maxLength: 16
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a version such as "17" or "17.10"
+                      rule: "type(self) == int ? self > 0 : self.matches(r'^\\d{1,4}(\\.\\d{1,4}){0,2}$')"
+                type: object
+              deletionPolicy:
+                description: "Retain or Delete: what deleting the Database does to its volumes."
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be Retain or Delete
+                  rule: self.lowerAscii() in ["retain", "delete"]
+              durability:
+                description: "Strict or Preferred: whether commits wait for missing replicas."
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be Strict or Preferred
+                  rule: self.lowerAscii() in ["strict", "preferred"]
+              established:
+                description: Whether the database has ever had a leader. If so, no member may start it empty.
+                type: boolean
+              members:
+                description: How many members there are to be.
+                format: int32
+                maximum: 7.0
+                minimum: 1.0
+                type: integer
+              plan:
+                description: The Plan that this was resolved against.
+                maxLength: 253
+                type: string
+              release:
+                description: The Release that the database runs.
+                maxLength: 253
+                type: string
+              replaceAfter:
+                description: How long a member's node may stay dead before the member is replaced.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a length of time with its unit, such as 2s, 10m or 1h30m
+                  rule: self.matches(r'(?i)^(\d{1,4}(\.\d)? ?(s|sec|m|min|h|d) ?|\d{1,12} ?(ms|s) ?)+$')
+              template:
+                description: What each member is made of.
+                properties:
+                  agentImage:
+                    description: The image that the agent is copied from.
+                    maxLength: 512
+                    type: string
+                  engine:
+                    description: The engine.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be PostgreSQL
+                      rule: self.lowerAscii() in ["postgresql"]
+                  image:
+                    description: Its image.
+                    maxLength: 512
+                    type: string
+                  resources:
+                    description: Processors and memory.
+                    properties:
+                      limits:
+                        description: The most that each member may use.
+                        properties:
+                          cpu:
+                            allOf:
+                            - not:
+                                enum:
+                                - true
+                                - false
+                            - maxItems: 0
+                              maxProperties: 0
+                              minItems: 1
+                              minProperties: 1
+                            description: Cores, such as 2, 0.5 or 500m.
+                            maximum: 9999.0
+                            minimum: 0.0
+                            pattern: ^([0-9]{1,7}m|[0-9]{1,4}|[0-9]{0,4}\.[0-9]{1,3})$
+                            x-kubernetes-preserve-unknown-fields: true
+                          memory:
+                            description: Memory, such as 512Mi.
+                            maxLength: 20
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: must be a size such as 512Mi or 10Gi
+                              rule: "type(self) == int ? self >= 0 : self.matches(r'(?i)^(\\d{1,7}(\\.\\d+)? ?[kmgt]i?b?|\\d{1,19})$')"
+                        type: object
+                      requests:
+                        description: What each member is guaranteed.
+                        properties:
+                          cpu:
+                            allOf:
+                            - not:
+                                enum:
+                                - true
+                                - false
+                            - maxItems: 0
+                              maxProperties: 0
+                              minItems: 1
+                              minProperties: 1
+                            description: Cores, such as 2, 0.5 or 500m.
+                            maximum: 9999.0
+                            minimum: 0.0
+                            pattern: ^([0-9]{1,7}m|[0-9]{1,4}|[0-9]{0,4}\.[0-9]{1,3})$
+                            x-kubernetes-preserve-unknown-fields: true
+                          memory:
+                            description: Memory, such as 512Mi.
+                            maxLength: 20
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: must be a size such as 512Mi or 10Gi
+                              rule: "type(self) == int ? self >= 0 : self.matches(r'(?i)^(\\d{1,7}(\\.\\d+)? ?[kmgt]i?b?|\\d{1,19})$')"
+                        type: object
+                    type: object
+                  runAsUser:
+                    description: The user and group that the pod runs as.
+                    format: int64
+                    maximum: 2147483647.0
+                    minimum: 1.0
+                    type: integer
+                  storageClassName:
+                    description: Its StorageClass; the cluster's default when left out.
+                    maxLength: 253
+                    type: string
+                  storageSize:
+                    description: The size of the volume.
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a size such as 512Mi or 10Gi
+                      rule: "type(self) == int ? self >= 0 : self.matches(r'(?i)^(\\d{1,7}(\\.\\d+)? ?[kmgt]i?b?|\\d{1,19})$')"
+                  version:
+                    description: Its exact version.
+                    maxLength: 16
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a version such as "17" or "17.10"
+                      rule: "type(self) == int ? self > 0 : self.matches(r'^\\d{1,4}(\\.\\d{1,4}){0,2}$')"
+                required:
+                - agentImage
+                - engine
+                - image
+                - resources
+                - runAsUser
+                - storageSize
+                - version
+                type: object
+              timing:
+                description: The limits that agents go by.
+                properties:
+                  failureTimeout:
+                    description: How long the leader may stay silent before a replica asks for an election.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a length of time with its unit, such as 2s, 10m or 1h30m
+                      rule: self.matches(r'(?i)^(\d{1,4}(\.\d)? ?(s|sec|m|min|h|d) ?|\d{1,12} ?(ms|s) ?)+$')
+                  maxReplicaLag:
+                    description: How far a replica may fall behind and still serve reads.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a length of time with its unit, such as 2s, 10m or 1h30m
+                      rule: self.matches(r'(?i)^(\d{1,4}(\.\d)? ?(s|sec|m|min|h|d) ?|\d{1,12} ?(ms|s) ?)+$')
+                required:
+                - failureTimeout
+                - maxReplicaLag
+                type: object
+            required:
+            - defaults
+            - deletionPolicy
+            - durability
+            - established
+            - members
+            - plan
+            - release
+            - replaceAfter
+            - template
+            - timing
+            type: object
+            x-kubernetes-validations:
+            - message: the engine of a database never changes
+              rule: self.template.engine == oldSelf.template.engine
+            - message: an established database stays established
+              rule: "!oldSelf.established || self.established"
+          status:
+            description: How far the members have come. The routing controller adds the condition Routed.
+            properties:
+              conditions:
+                description: >-
+                  Ready, Reconciling and Stalled as kstatus reads them, and those particular to
+                  the kind.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause and the way out, for people.
+                      maxLength: 2048
+                      type: string
+                    observedGeneration:
+                      default: 0
+                      description: The generation of the spec that this describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word for programs.
+                      maxLength: 64
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: The aspect, such as Ready.
+                      maxLength: 64
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              lastOrdinal:
+                description: The highest number that a member has had. Numbers are not used twice.
+                format: int64
+                maximum: 4294967295.0
+                minimum: 0.0
+                type: integer
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+              operation:
+                description: The one Operation that may disturb the database now.
+                properties:
+                  discard:
+                    description: The copy to erase.
+                    maxLength: 63
+                    pattern: ^[a-z0-9-]+\.[0-9a-f]+$
+                    type: string
+                  handover:
+                    description: Asks the leader of a term to hand over to a member.
+                    properties:
+                      member:
+                        description: The member to lead.
+                        maxLength: 63
+                        type: string
+                      term:
+                        description: The term.
+                        format: int64
+                        maximum: 4294967295.0
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - member
+                    - term
+                    type: object
+                  name:
+                    description: The Operation's name.
+                    maxLength: 253
+                    type: string
+                  pods:
+                    description: The pods to replace.
+                    items:
+                      description: One pod to replace.
+                      properties:
+                        member:
+                          description: Its member.
+                          maxLength: 63
+                          type: string
+                        uid:
+                          description: Its UID.
+                          maxLength: 64
+                          type: string
+                      required:
+                      - member
+                      - uid
+                      type: object
+                    maxItems: 64
+                    type: array
+                  recovery:
+                    description: Asks for a member to be named leader of a term, however few have voted.
+                    properties:
+                      member:
+                        description: The member to lead.
+                        maxLength: 63
+                        type: string
+                      term:
+                        description: The term.
+                        format: int64
+                        maximum: 4294967295.0
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - member
+                    - term
+                    type: object
+                  restarting:
+                    description: The one of them whose turn it is.
+                    maxLength: 63
+                    type: string
+                  uid:
+                    description: Its UID.
+                    maxLength: 64
+                    type: string
+                required:
+                - name
+                - uid
+                type: object
+                x-kubernetes-map-type: atomic
+              reachedMembers:
+                description: >-
+                  The `members` that were last all up at once. While it equals the spec's, a
+                  missing member is a fault and not work in progress.
+                format: int32
+                maximum: 255.0
+                minimum: 0.0
+                type: integer
+            type: object
+        required:
+        - spec
+        title: Formation
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

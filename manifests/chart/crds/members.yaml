@@ -1,0 +1,477 @@
+# Generated from api-types. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: members.shoal.dev
+spec:
+  group: shoal.dev
+  names:
+    categories:
+    - shoal
+    kind: Member
+    plural: members
+    shortNames:
+    - shmem
+    singular: member
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.agent.activity
+      name: Activity
+      type: string
+    - jsonPath: .status.agent.term
+      name: Term
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.agent.copy
+      name: Copy
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          One pod and its volume. Controllers write the spec, and the member's agent
+          reports in the status.
+        properties:
+          spec:
+            description: What controllers ask of one member.
+            properties:
+              discard:
+                description: Tells the agent to erase this copy and clone the leader again.
+                maxLength: 63
+                pattern: ^[a-z0-9-]+\.[0-9a-f]+$
+                type: string
+              founder:
+                description: >-
+                  Permits it to initialise a new, empty database. One member has this, until the
+                  database has had a leader.
+                type: boolean
+              retiring:
+                description: "It is on its way out: first from the voters, then with its volume."
+                type: boolean
+              template:
+                description: What its pod and claim are made from.
+                properties:
+                  agentImage:
+                    description: The image that the agent is copied from.
+                    maxLength: 512
+                    type: string
+                  engine:
+                    description: The engine.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be PostgreSQL
+                      rule: self.lowerAscii() in ["postgresql"]
+                  image:
+                    description: Its image.
+                    maxLength: 512
+                    type: string
+                  resources:
+                    description: Processors and memory.
+                    properties:
+                      limits:
+                        description: The most that each member may use.
+                        properties:
+                          cpu:
+                            allOf:
+                            - not:
+                                enum:
+                                - true
+                                - false
+                            - maxItems: 0
+                              maxProperties: 0
+                              minItems: 1
+                              minProperties: 1
+                            description: Cores, such as 2, 0.5 or 500m.
+                            maximum: 9999.0
+                            minimum: 0.0
+                            pattern: ^([0-9]{1,7}m|[0-9]{1,4}|[0-9]{0,4}\.[0-9]{1,3})$
+                            x-kubernetes-preserve-unknown-fields: true
+                          memory:
+                            description: Memory, such as 512Mi.
+                            maxLength: 20
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: must be a size such as 512Mi or 10Gi
+                              rule: "type(self) == int ? self >= 0 : self.matches(r'(?i)^(\\d{1,7}(\\.\\d+)? ?[kmgt]i?b?|\\d{1,19})$')"
+                        type: object
+                      requests:
+                        description: What each member is guaranteed.
+                        properties:
+                          cpu:
+                            allOf:
+                            - not:
+                                enum:
+                                - true
+                                - false
+                            - maxItems: 0
+                              maxProperties: 0
+                              minItems: 1
+                              minProperties: 1
+                            description: Cores, such as 2, 0.5 or 500m.
+                            maximum: 9999.0
+                            minimum: 0.0
+                            pattern: ^([0-9]{1,7}m|[0-9]{1,4}|[0-9]{0,4}\.[0-9]{1,3})$
+                            x-kubernetes-preserve-unknown-fields: true
+                          memory:
+                            description: Memory, such as 512Mi.
+                            maxLength: 20
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: must be a size such as 512Mi or 10Gi
+                              rule: "type(self) == int ? self >= 0 : self.matches(r'(?i)^(\\d{1,7}(\\.\\d+)? ?[kmgt]i?b?|\\d{1,19})$')"
+                        type: object
+                    type: object
+                  runAsUser:
+                    description: The user and group that the pod runs as.
+                    format: int64
+                    maximum: 2147483647.0
+                    minimum: 1.0
+                    type: integer
+                  storageClassName:
+                    description: Its StorageClass; the cluster's default when left out.
+                    maxLength: 253
+                    type: string
+                  storageSize:
+                    description: The size of the volume.
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a size such as 512Mi or 10Gi
+                      rule: "type(self) == int ? self >= 0 : self.matches(r'(?i)^(\\d{1,7}(\\.\\d+)? ?[kmgt]i?b?|\\d{1,19})$')"
+                  version:
+                    description: Its exact version.
+                    maxLength: 16
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a version such as "17" or "17.10"
+                      rule: "type(self) == int ? self > 0 : self.matches(r'^\\d{1,4}(\\.\\d{1,4}){0,2}$')"
+                required:
+                - agentImage
+                - engine
+                - image
+                - resources
+                - runAsUser
+                - storageSize
+                - version
+                type: object
+            required:
+            - founder
+            - retiring
+            - template
+            type: object
+            x-kubernetes-validations:
+            - message: a retiring member never comes back
+              rule: "!oldSelf.retiring || self.retiring"
+          status:
+            description: The member controller's conditions, and the agent's report.
+            properties:
+              agent:
+                description: >-
+                  What the agent last said. It changes on events only, so a dead agent's report
+                  stays as it was.
+                properties:
+                  activity:
+                    description: What it is doing.
+                    enum:
+                    - Waiting
+                    - Initialising
+                    - Cloning
+                    - Rewinding
+                    - Starting
+                    - Voting
+                    - Following
+                    - Promoting
+                    - Leading
+                    - Stopping
+                    - Blocked
+                    type: string
+                  complaint:
+                    description: Why it wants an election.
+                    enum:
+                    - LeaderSilent
+                    - EngineDown
+                    - SteppedDown
+                    - CannotLead
+                    type: string
+                  confirmed:
+                    description: "From the leader: the revision whose `next` quorum is enforced and holds its whole log."
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  copy:
+                    description: The copy on its volume.
+                    maxLength: 63
+                    pattern: ^[a-z0-9-]+\.[0-9a-f]+$
+                    type: string
+                  pod:
+                    description: The UID of the pod that says this.
+                    maxLength: 64
+                    type: string
+                  position:
+                    description: "Its vote: it has stopped receiving and serving writes, and its log ends here."
+                    properties:
+                      offset:
+                        description: The byte of the log at which that record ends.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                      term:
+                        description: The term in which the last record was written.
+                        format: int64
+                        maximum: 4294967295.0
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - offset
+                    - term
+                    type: object
+                  problem:
+                    description: What stands in its way.
+                    maxLength: 2048
+                    type: string
+                  remembered:
+                    description: "While the Leadership is missing or blank: the register on its disk, to rebuild it from."
+                    properties:
+                      acks:
+                        default: 0
+                        description: How many voters beside the leader hold a commit before it is acknowledged.
+                        format: int32
+                        maximum: 16.0
+                        minimum: 0.0
+                        type: integer
+                      address:
+                        description: The address of the leader's pod.
+                        maxLength: 45
+                        type: string
+                      election:
+                        description: How this term came about.
+                        properties:
+                          calledAt:
+                            description: When the term was raised.
+                            format: date-time
+                            type: string
+                          favourite:
+                            description: The member to name, if it holds every acknowledged commit.
+                            maxLength: 63
+                            type: string
+                          namedAt:
+                            description: When its leader was named.
+                            format: date-time
+                            type: string
+                          previous:
+                            description: The last leader before it. Its report alone is enough to finish the election.
+                            maxLength: 63
+                            pattern: ^[a-z0-9-]+\.[0-9a-f]+$
+                            type: string
+                        required:
+                        - calledAt
+                        type: object
+                      handOverTo:
+                        description: Asks the leader to stop cleanly, so that this member can take over.
+                        maxLength: 63
+                        type: string
+                      leader:
+                        description: The copy that leads this term; absent while the election is open.
+                        maxLength: 63
+                        pattern: ^[a-z0-9-]+\.[0-9a-f]+$
+                        type: string
+                      lineage:
+                        description: >-
+                          The copy that the database began with. A volume of another lineage is never
+                          joined to this one, nor erased.
+                        maxLength: 63
+                        pattern: ^[a-z0-9-]+\.[0-9a-f]+$
+                        type: string
+                      next:
+                        description: >-
+                          A stricter quorum that the leader is moving to. It takes effect once its voters
+                          hold the leader's whole log.
+                        properties:
+                          acks:
+                            default: 0
+                            description: How many voters beside the leader hold a commit before it is acknowledged.
+                            format: int32
+                            maximum: 16.0
+                            minimum: 0.0
+                            type: integer
+                          voters:
+                            default: []
+                            description: The copies that confirm commits and elect leaders, the leader among them.
+                            items:
+                              description: One copy of the data, as `<member>.<tag>`. A wiped or cloned disk is a new copy.
+                              maxLength: 63
+                              pattern: ^[a-z0-9-]+\.[0-9a-f]+$
+                              type: string
+                            maxItems: 16
+                            type: array
+                        type: object
+                      retired:
+                        description: Retiring members that no longer vote, and whose volumes may therefore go.
+                        items:
+                          maxLength: 63
+                          type: string
+                        maxItems: 64
+                        type: array
+                      revision:
+                        description: >-
+                          Counts changes. An agent ignores a register that is older than the one on its
+                          disk.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                      term:
+                        description: The current election, or 0 while the register is blank.
+                        format: int64
+                        maximum: 4294967295.0
+                        minimum: 0.0
+                        type: integer
+                      timing:
+                        description: The limits that agents go by.
+                        properties:
+                          failureTimeout:
+                            description: How long the leader may stay silent before a replica asks for an election.
+                            maxLength: 32
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a length of time with its unit, such as 2s, 10m or 1h30m
+                              rule: self.matches(r'(?i)^(\d{1,4}(\.\d)? ?(s|sec|m|min|h|d) ?|\d{1,12} ?(ms|s) ?)+$')
+                          maxReplicaLag:
+                            description: How far a replica may fall behind and still serve reads.
+                            maxLength: 32
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a length of time with its unit, such as 2s, 10m or 1h30m
+                              rule: self.matches(r'(?i)^(\d{1,4}(\.\d)? ?(s|sec|m|min|h|d) ?|\d{1,12} ?(ms|s) ?)+$')
+                        required:
+                        - failureTimeout
+                        - maxReplicaLag
+                        type: object
+                      voters:
+                        default: []
+                        description: The copies that confirm commits and elect leaders, the leader among them.
+                        items:
+                          description: One copy of the data, as `<member>.<tag>`. A wiped or cloned disk is a new copy.
+                          maxLength: 63
+                          pattern: ^[a-z0-9-]+\.[0-9a-f]+$
+                          type: string
+                        maxItems: 16
+                        type: array
+                    required:
+                    - revision
+                    - term
+                    - timing
+                    type: object
+                  silence:
+                    description: For how long the leader had been silent when it complained.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a length of time with its unit, such as 2s, 10m or 1h30m
+                      rule: self.matches(r'(?i)^(\d{1,4}(\.\d)? ?(s|sec|m|min|h|d) ?|\d{1,12} ?(ms|s) ?)+$')
+                  standbys:
+                    description: "From the leader: how its replicas fare."
+                    items:
+                      description: A replica, as its leader sees it.
+                      properties:
+                        copy:
+                          description: The replica's copy.
+                          maxLength: 63
+                          pattern: ^[a-z0-9-]+\.[0-9a-f]+$
+                          type: string
+                        state:
+                          description: Whether it receives the log and keeps up with it.
+                          enum:
+                          - Current
+                          - Lagging
+                          - Gone
+                          type: string
+                      required:
+                      - copy
+                      - state
+                      type: object
+                    maxItems: 32
+                    type: array
+                  term:
+                    description: The term on its disk. The rest of the report speaks of this term.
+                    format: int64
+                    maximum: 4294967295.0
+                    minimum: 0.0
+                    type: integer
+                required:
+                - activity
+                - pod
+                - term
+                type: object
+                x-kubernetes-map-type: atomic
+              conditions:
+                description: >-
+                  Ready, Reconciling and Stalled as kstatus reads them, and those particular to
+                  the kind.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause and the way out, for people.
+                      maxLength: 2048
+                      type: string
+                    observedGeneration:
+                      default: 0
+                      description: The generation of the spec that this describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word for programs.
+                      maxLength: 64
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: The aspect, such as Ready.
+                      maxLength: 64
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        title: Member
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

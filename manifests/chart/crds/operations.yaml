@@ -1,0 +1,195 @@
+# Generated from api-types. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: operations.shoal.dev
+spec:
+  group: shoal.dev
+  names:
+    categories:
+    - shoal
+    kind: Operation
+    plural: operations
+    shortNames:
+    - shop
+    singular: operation
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.databaseRef.name
+      name: Database
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Status
+      type: string
+    - jsonPath: .status.progress
+      name: Progress
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          One disruptive job on one database. They run one at a time, oldest first. A
+          finished one is Ready and a failed one Stalled; the last 10 of a database are kept.
+        properties:
+          spec:
+            description: "The job: exactly one of `switchover`, `restart`, `resync` and `recover`."
+            properties:
+              cancel:
+                description: >-
+                  Stops it after the step under way, as deleting it does. Finished steps stay
+                  done.
+                type: boolean
+              databaseRef:
+                description: The Database to work on.
+                properties:
+                  name:
+                    description: The object's name.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
+              recover:
+                description: >-
+                  Brings back a database that has too few members left to elect a leader safely.
+                  It goes ahead of every other Operation.
+                properties:
+                  acceptDataLoss:
+                    default: false
+                    description: >-
+                      Until this is true, the Operation only says what would be lost. It can be set
+                      afterwards.
+                    type: boolean
+                type: object
+              restart:
+                description: "Makes the members' pods again, one at a time: the replicas, and then the leader, which hands over first."
+                properties:
+                  member:
+                    description: The one member to restart; all of them when left out.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                type: object
+              resync:
+                description: Erases one replica's data and clones the leader again.
+                properties:
+                  member:
+                    description: The replica.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                required:
+                - member
+                type: object
+              switchover:
+                description: Hands leadership to another member, losing nothing.
+                properties:
+                  to:
+                    description: The member to lead; one that keeps up with the leader when left out.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                type: object
+              timeout:
+                description: >-
+                  How long it may take from its creation, waiting included, before it fails; 1h
+                  when left out.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a length of time with its unit, such as 2s, 10m or 1h30m
+                  rule: self.matches(r'(?i)^(\d{1,4}(\.\d)? ?(s|sec|m|min|h|d) ?|\d{1,12} ?(ms|s) ?)+$')
+            required:
+            - databaseRef
+            type: object
+            x-kubernetes-validations:
+            - message: "set exactly one of switchover, restart, resync and recover, as in `switchover: {}`"
+              rule: "[has(self.switchover), has(self.restart), has(self.resync), has(self.recover)].exists_one(set, set)"
+            - message: the job of an Operation never changes; make another Operation
+              rule: >-
+                self.databaseRef == oldSelf.databaseRef && self.?switchover ==
+                oldSelf.?switchover && self.?restart == oldSelf.?restart && self.?resync == oldSelf.?resync &&
+                has(self.recover) == has(oldSelf.recover)
+          status:
+            description: How far the job has come.
+            properties:
+              conditions:
+                description: >-
+                  Ready, Reconciling and Stalled as kstatus reads them, and those particular to
+                  the kind.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause and the way out, for people.
+                      maxLength: 2048
+                      type: string
+                    observedGeneration:
+                      default: 0
+                      description: The generation of the spec that this describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word for programs.
+                      maxLength: 64
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: The aspect, such as Ready.
+                      maxLength: 64
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              finishedAt:
+                description: When it succeeded, failed or was cancelled.
+                format: date-time
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+              progress:
+                description: Steps done, of all steps.
+                maxLength: 16
+                type: string
+              startedAt:
+                description: When its turn came.
+                format: date-time
+                type: string
+            type: object
+        required:
+        - spec
+        title: Operation
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
