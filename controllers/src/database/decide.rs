@@ -1,0 +1,82 @@
+//! The database controller's decisions.
+
+use chrono::SubsecRound;
+use shoal_api::{
+    DEGRADED, Database, DatabaseStatus, DeletionPolicy, Formation, LocalRef, RESTART_PENDING, SUSPENDED, Time,
+};
+
+use super::{Observed, binding, health, resolve};
+use crate::{
+    meta::{self, Meta},
+    runtime::{Actions, Note, Verdict},
+};
+
+/// Keeps the Formation and the binding Secret as the Database and its Plan say. A wrong Database changes neither.
+pub(super) fn decide(seen: &Observed, now: Time) -> Actions<Database> {
+    let mut actions = Actions::<Database>::default();
+    let database = seen.database;
+    let formation = seen.roster.as_ref().map(|roster| roster.formation);
+    actions.status = status(seen, now);
+
+    let resolved = resolve::resolve(seen);
+    let wanted = resolved.as_ref().ok().or(formation.map(|formation| &formation.spec));
+    let mut changing = false;
+    if let Some(mut spec) = wanted.cloned() {
+        spec.established = actions.status.established_at.is_some() || formation.is_some_and(|old| old.spec.established);
+        changing = formation.is_none_or(|formation| formation.spec != spec);
+        actions.ensure(formation, Formation { metadata: meta::child(database, database.name()), spec, status: None });
+    }
+    if let Some(secret) = binding::secret(seen) {
+        actions.ensure(seen.binding, secret);
+    }
+
+    let health = health::assess(seen);
+    let suspended = match database.spec.suspend {
+        true => Note::new("Suspended", "only failover, routing and certificates are looked after"),
+        false => Note::new("Active", ""),
+    };
+    actions.conditions = vec![
+        (DEGRADED, health.degraded.0, health.degraded.1),
+        (RESTART_PENDING, health.restart.0, health.restart.1),
+        (SUSPENDED, database.spec.suspend, suspended),
+    ];
+    actions.conclude(match resolved {
+        Err(refusal) => Verdict::Stalled(refusal),
+        Ok(_) if changing => Verdict::waiting("Applying", "passing the spec on to the members"),
+        Ok(_) => health.verdict,
+    })
+}
+
+fn status(seen: &Observed, now: Time) -> DatabaseStatus {
+    let established_at = seen.database.status.as_ref().and_then(|status| status.established_at);
+    let binding = seen.binding.map(|secret| LocalRef { name: secret.name().into() });
+    let Some(roster) = &seen.roster else { return DatabaseStatus { established_at, binding, ..Default::default() } };
+    let spec = &roster.formation.spec;
+    DatabaseStatus {
+        binding,
+        leader: roster.named_leader().map(|seat| seat.name().into()),
+        members: roster.seats.len() as u32,
+        ready_members: roster.seats.iter().filter(|seat| roster.is_up(seat)).count() as u32,
+        release: Some(spec.release.clone()),
+        version: Some(spec.template.version.to_string()),
+        default_deletion_policy: spec.defaults.deletion_policy,
+        established_at: established_at.or(roster.register().map(|_| now.trunc_subsecs(0))),
+        ..Default::default()
+    }
+}
+
+/// Under `deletionPolicy: Delete`, deletes the claims, which nothing owns. The garbage collector does the rest.
+pub(super) fn finalize(seen: &Observed) -> Actions<Database> {
+    let mut actions = Actions::default();
+    // Foreground deletion takes the Formation first, so the status remembers the policy that the Plan gave.
+    let resolved = seen.database.status.as_ref().and_then(|status| status.default_deletion_policy);
+    if seen.database.spec.shape.deletion_policy.or(resolved) != Some(DeletionPolicy::Delete) {
+        return actions;
+    }
+    let living: Vec<_> = seen.claims.iter().filter(|claim| !claim.is_deleting()).collect();
+    living.iter().for_each(|claim| actions.delete(claim.as_ref()));
+    if living.is_empty() {
+        return actions;
+    }
+    actions.conclude(Verdict::waiting("Deleting", "deleting the volumes"))
+}

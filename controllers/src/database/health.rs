@@ -1,0 +1,84 @@
+//! Sums up a database's state for its tenant.
+
+use shoal_api::{Conditioned, READY, RESTART_PENDING, ROUTED, STALLED, Truth};
+
+use super::Observed;
+use crate::{
+    roster::{Roster, Seat},
+    runtime::{Note, Verdict},
+};
+
+pub(super) struct Health {
+    pub(super) verdict: Verdict,
+    pub(super) degraded: (bool, Note),
+    pub(super) restart: (bool, Note),
+}
+
+pub(super) fn assess(seen: &Observed) -> Health {
+    let Some(roster) = &seen.roster else {
+        let note = Note::new("Provisioning", "it has no members yet");
+        return Health { verdict: Verdict::Waiting(note.clone()), degraded: (false, note), restart: up_to_date() };
+    };
+    let formation = roster.formation;
+    let wanted = formation.spec.members;
+    let reached = formation.status.as_ref().and_then(|status| status.reached_members);
+    let (outage, absent) = (roster.outage(), absent(roster));
+    let up = roster.seats.iter().filter(|seat| roster.is_up(seat)).count();
+    let count = format!("{up} of {wanted} members are up");
+    let detail =
+        |text: &str| [text].into_iter().chain(absent.iter().map(String::as_str)).collect::<Vec<_>>().join("; ");
+
+    let degraded = match &outage {
+        Some(_) if reached.is_none() && roster.register().is_none() => (false, Note::new("Provisioning", "")),
+        Some(outage) => (false, Note::new("Down", format!("it takes no writes: {}", outage.message))),
+        None if up < usize::from(wanted.min(reached.unwrap_or(0))) => {
+            (true, Note::new("MembersMissing", detail(&count)))
+        }
+        None => (false, Note::new("Healthy", "")),
+    };
+    let stalled = formation.holding(STALLED).or_else(|| roster.leadership?.holding(STALLED));
+    let unrouted = formation.condition(ROUTED).filter(|routed| routed.status != Truth::True);
+    let verdict = if let Some(stalled) = stalled {
+        Verdict::Stalled(stalled.into())
+    } else if let Some(taken) = unrouted.filter(|routed| ["NameTaken", "Refused"].contains(&routed.reason.as_str())) {
+        Verdict::Stalled(taken.into())
+    } else if let Some(outage) = outage {
+        match (reached, roster.register()) {
+            (None, None) => Verdict::waiting("Provisioning", detail(&count)),
+            (None, Some(register)) if register.election.is_none() => Verdict::waiting("Provisioning", detail(&count)),
+            _ => Verdict::waiting(&outage.reason, detail(&outage.message)),
+        }
+    } else if reached != Some(wanted) {
+        Verdict::waiting(if reached.is_none() { "Provisioning" } else { "Scaling" }, detail(&count))
+    } else if formation.condition(ROUTED).is_none() || unrouted.is_some() || seen.binding.is_none() {
+        Verdict::waiting("Publishing", "waiting for the Services and the Secret")
+    } else if degraded.0 {
+        Verdict::ready("Degraded", detail(&count))
+    } else {
+        Verdict::ready("Healthy", count)
+    };
+    Health { verdict, degraded, restart: restart(roster) }
+}
+
+/// Each member that is not up, with its reason.
+fn absent(roster: &Roster) -> Vec<String> {
+    let why = |seat: &Seat| {
+        let ready = seat.member.condition(READY).filter(|ready| ready.status != Truth::True)?;
+        Some(format!("{}: {}", seat.name(), ready.message))
+    };
+    roster.seats.iter().filter(|seat| !roster.is_up(seat)).filter_map(why).collect()
+}
+
+fn restart(roster: &Roster) -> (bool, Note) {
+    let outdated = roster.seats.iter().filter(|seat| seat.member.holding(RESTART_PENDING).is_some());
+    let names: Vec<&str> = outdated.map(Seat::name).collect();
+    if names.is_empty() {
+        return up_to_date();
+    }
+    let message = format!("the pods of {} have the earlier resources; apply a restart Operation", names.join(", "));
+    (true, Note::new("ResourcesChanged", message))
+}
+
+fn up_to_date() -> (bool, Note) {
+    (false, Note::new("UpToDate", ""))
+}

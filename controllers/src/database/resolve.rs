@@ -1,0 +1,249 @@
+//! Database + Plan + Release = Formation, or the reason why not.
+
+use std::fmt::Display;
+
+use shoal_api::{
+    Amounts, Bounds, Bytes, Cpu, Durability, FormationSpec, PlanSpec, Release, Resources, Shape, Span, Template, Timing,
+};
+
+use super::Observed;
+use crate::{engines, meta::Meta, runtime::Note};
+
+/// What holds where neither the Database nor its Plan says.
+const MEMBERS: u8 = 1;
+const CPU: Cpu = Cpu(100);
+const MEMORY: Bytes = Bytes::mebi(512);
+const STORAGE: Bytes = Bytes::mebi(1024);
+const REPLACE_AFTER: Span = Span::seconds(600);
+/// The `postgres` user of the stock images.
+const USER: u32 = 999;
+
+pub(super) fn resolve(seen: &Observed) -> Result<FormationSpec, Note> {
+    let (asked, plan_name) = (&seen.database.spec.shape, seen.database.spec.plan.as_str());
+    let plan = &seen.plan.ok_or_else(|| unknown_plan(plan_name, &seen.plans))?.spec;
+    let running = seen.roster.as_ref().map(|roster| &roster.formation.spec);
+    // What a database already has under this Plan stays allowed, however the Plan changes.
+    let granted = running.filter(|running| running.plan == plan_name);
+    let defaults = granted.map_or(&plan.defaults, |granted| &granted.defaults);
+
+    let (release, mut template) = match running {
+        Some(running) => {
+            check_still_fits(seen, running, granted.is_some())?;
+            (running.release.clone(), running.template.clone())
+        }
+        None => first_template(seen, plan, defaults)?,
+    };
+    let engine = engines::traits(template.engine);
+    let members = asked.members.or(defaults.members).unwrap_or(MEMBERS);
+    template.resources = resources(asked, defaults)?;
+    template.storage_size = storage_size(asked, defaults, running)?;
+
+    let (limits, had) = (&plan.limits, granted.map(|granted| &granted.template));
+    let (memory, cpu) = (template.resources.memory().unwrap_or(MEMORY), template.resources.cpu().unwrap_or(CPU));
+    within(plan_name, "members", members, limits.members, granted.map(|granted| granted.members))?;
+    within(plan_name, "memory in resources", memory, limits.memory, had.and_then(|had| had.resources.memory()))?;
+    within(plan_name, "cpu in resources", cpu, limits.cpu, had.and_then(|had| had.resources.cpu()))?;
+    within(plan_name, "storage.size", template.storage_size, limits.storage, had.map(|had| had.storage_size))?;
+    for (field, value, least) in [
+        ("memory in resources", memory, engine.least_memory),
+        ("storage.size", template.storage_size, engine.least_storage),
+    ] {
+        if value < least {
+            let message = format!("{field} is {value}, and {} needs {least}; ask for at least that", template.engine);
+            return Err(Note::new("OutOfBounds", message));
+        }
+    }
+
+    let usual = Timing::default();
+    let span = |field, set: Option<Span>, usual, least: u64, most| {
+        let least = Span(std::time::Duration::from_millis(least));
+        let value = set.unwrap_or(usual);
+        let message =
+            format!("plan {plan_name}'s {field} is {value}; its author must set it between {least} and {most}");
+        (least..=most).contains(&value).then_some(value).ok_or_else(|| Note::new("InvalidPlan", message))
+    };
+    Ok(FormationSpec {
+        plan: plan_name.to_owned(),
+        defaults: defaults.clone(),
+        release,
+        members,
+        durability: plan.durability.unwrap_or(if members >= 3 { Durability::Strict } else { Durability::Preferred }),
+        timing: Timing {
+            failure_timeout: span(
+                "failureTimeout",
+                plan.failure_timeout,
+                usual.failure_timeout,
+                500,
+                Span::seconds(300),
+            )?,
+            max_replica_lag: span(
+                "maxReplicaLag",
+                plan.max_replica_lag,
+                usual.max_replica_lag,
+                1000,
+                Span::seconds(3600),
+            )?,
+        },
+        replace_after: span("replaceAfter", plan.replace_after, REPLACE_AFTER, 1000, Span::seconds(365 * 86_400))?,
+        established: false,
+        template,
+    })
+}
+
+fn unknown_plan(name: &str, plans: &[&str]) -> Note {
+    let message = match plans {
+        [] => format!("plan {name} does not exist, nor does any other; ask a platform engineer to publish it"),
+        _ => format!("plan {name} does not exist; have it published, or set plan to one of: {}", plans.join(", ")),
+    };
+    Note::new("UnknownPlan", message)
+}
+
+/// Picks a new database's Release, and what else it keeps for life.
+fn first_template(seen: &Observed, plan: &PlanSpec, defaults: &Shape) -> Result<(String, Template), Note> {
+    let (asked, plan_name) = (&seen.database.spec.shape, &seen.database.spec.plan);
+    let version = asked.version.as_ref().or(defaults.version.as_ref());
+    let mut chosen = None;
+    for (name, release) in &seen.releases {
+        // Passing over a missing Release would pin the database to whichever happened to be applied first.
+        let message =
+            || format!("plan {plan_name} offers release {name}, which does not exist; its author must publish it");
+        let release = release.ok_or_else(|| Note::new("UnknownRelease", message()))?;
+        if version.is_none_or(|version| version.covers(&release.spec.version)) {
+            chosen = Some(release);
+            break;
+        }
+    }
+    let Some(release) = chosen else {
+        let offered: Vec<String> = offered(seen).map(|release| format!("\"{}\"", release.spec.version)).collect();
+        let version = version.map(ToString::to_string).unwrap_or_default();
+        let message =
+            format!("version {version} is not in plan {plan_name}; set version to one of: {}", offered.join(", "));
+        return Err(Note::new("UnknownVersion", message));
+    };
+    let spec = &release.spec;
+    (engines::traits(spec.engine).check_version)(&spec.version).map_err(|why| {
+        let message =
+            format!("release {} is version {}, but {why}; choose another version", release.name(), spec.version);
+        Note::new("UnsupportedVersion", message)
+    })?;
+    let template = Template {
+        engine: spec.engine,
+        version: spec.version.clone(),
+        image: spec.image.clone(),
+        agent_image: spec.agent_image.as_deref().unwrap_or(seen.agent_image).to_owned(),
+        run_as_user: plan.run_as_user.unwrap_or(USER),
+        resources: Resources::default(),
+        storage_size: STORAGE,
+        storage_class_name: class_name(asked).or(class_name(defaults)).map(str::to_owned),
+    };
+    Ok((release.name().to_owned(), template))
+}
+
+fn offered<'a>(seen: &Observed<'a>) -> impl Iterator<Item = &'a Release> {
+    seen.releases.iter().filter_map(|(_, release)| *release)
+}
+
+fn class_name(shape: &Shape) -> Option<&str> {
+    shape.storage.as_ref()?.class_name.as_deref()
+}
+
+/// Refuses the edits that the data on disk cannot follow.
+fn check_still_fits(seen: &Observed, running: &FormationSpec, same_plan: bool) -> Result<(), Note> {
+    let (asked, template) = (&seen.database.spec.shape, &running.template);
+    let (engine, version) = (template.engine, &template.version);
+    let major = engines::traits(engine).major;
+    let fits = |release: &Release| release.spec.engine == engine && major(&release.spec.version) == major(version);
+    if !same_plan && !offered(seen).any(fits) {
+        let message = format!(
+            "plan {} does not offer {engine} {}, which this database runs and cannot leave; set plan back to {}",
+            seen.database.spec.plan,
+            major(version),
+            running.plan,
+        );
+        return Err(Note::new("EngineChanged", message));
+    }
+    if let Some(other) = asked.version.as_ref().filter(|asked| !asked.covers(version)) {
+        let message = format!(
+            "version {other} is not the {version} that this database runs, and it cannot change; set version back to \"{}\"",
+            major(version),
+        );
+        return Err(Note::new("VersionChanged", message));
+    }
+    let class = template.storage_class_name.as_deref();
+    if let Some(other) = class_name(asked).filter(|asked| Some(*asked) != class) {
+        let way_out = class.map_or("remove it".to_owned(), |class| format!("set it back to {class}"));
+        let message = format!("storage.className cannot change to {other} once the database exists; {way_out}");
+        return Err(Note::new("StorageClassChanged", message));
+    }
+    Ok(())
+}
+
+fn storage_size(asked: &Shape, defaults: &Shape, running: Option<&FormationSpec>) -> Result<Bytes, Note> {
+    let size = |shape: &Shape| shape.storage.as_ref()?.size;
+    let present = running.map_or(Bytes(0), |running| running.template.storage_size);
+    match size(asked) {
+        Some(asked) if asked < present => Err(Note::new(
+            "StorageShrunk",
+            format!(
+                "storage.size {asked} is below the present {present}, and volumes cannot shrink; set it to {present} or more"
+            ),
+        )),
+        Some(asked) => Ok(asked),
+        None => Ok(size(defaults).unwrap_or(STORAGE).max(present)),
+    }
+}
+
+/// Lays the Database's resources over the Plan's, bending a default where it would contradict what was asked for.
+fn resources(asked: &Shape, defaults: &Shape) -> Result<Resources, Note> {
+    let sides = |shape: &Shape| {
+        let resources = shape.resources.unwrap_or_default();
+        (resources.requests.unwrap_or_default(), resources.limits.unwrap_or_default())
+    };
+    let ((requests, limits), (usual_requests, usual_limits)) = (sides(asked), sides(defaults));
+    let cpu = pair("cpu", (requests.cpu, limits.cpu), (usual_requests.cpu.unwrap_or(CPU), usual_limits.cpu))?;
+    // The engine is configured to use its memory limit, so a limit on its own is the request as well.
+    let usual_memory = (usual_requests.memory.or(usual_limits.memory).unwrap_or(MEMORY), usual_limits.memory);
+    let memory = pair("memory", (requests.memory.or(limits.memory), limits.memory), usual_memory)?;
+    let limits = Amounts { cpu: cpu.1, memory: memory.1 };
+    Ok(Resources {
+        requests: Some(Amounts { cpu: Some(cpu.0), memory: Some(memory.0) }),
+        limits: (limits != Amounts::default()).then_some(limits),
+    })
+}
+
+/// One resource's request and limit.
+fn pair<T: Copy + Ord + Display>(
+    name: &str,
+    asked: (Option<T>, Option<T>),
+    usual: (T, Option<T>),
+) -> Result<(T, Option<T>), Note> {
+    match asked {
+        (Some(request), Some(limit)) if request > limit => Err(Note::new(
+            "OutOfBounds",
+            format!(
+                "resources.requests.{name} {request} is above resources.limits.{name} {limit}; lower one or raise the other"
+            ),
+        )),
+        (request, Some(limit)) => Ok((request.unwrap_or(usual.0.min(limit)), Some(limit))),
+        (request, None) => {
+            let request = request.unwrap_or(usual.0);
+            Ok((request, usual.1.map(|limit| limit.max(request))))
+        }
+    }
+}
+
+fn within<T: Copy + Ord + Display>(
+    plan: &str,
+    field: &str,
+    value: T,
+    bounds: Bounds<T>,
+    had: Option<T>,
+) -> Result<(), Note> {
+    let broken = match (bounds.min, bounds.max) {
+        _ if had == Some(value) => return Ok(()),
+        (_, Some(max)) if value > max => format!("above plan {plan}'s limit of {max}; ask for less"),
+        (Some(min), _) if value < min => format!("below plan {plan}'s minimum of {min}; ask for more"),
+        _ => return Ok(()),
+    };
+    Err(Note::new("OutOfBounds", format!("{field} is {value}, which is {broken}, or use another plan")))
+}

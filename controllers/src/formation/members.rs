@@ -1,0 +1,146 @@
+//! Which members there are: founding, taking volumes back, scaling, and replacing the lost.
+
+use std::cmp::Reverse;
+
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use shoal_api::{Formation, MAX_VOTERS, Member, MemberSpec, Time, names};
+
+use super::Observed;
+use crate::{
+    meta::{self, ESTABLISHED_ANNOTATION, Meta, from_kubernetes_time},
+    roster::Seat,
+    runtime::Actions,
+};
+
+/// The scheduler's note on a claim that waited for its first pod.
+const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+
+pub(super) fn ensure(seen: &Observed, last_ordinal: u32, now: Time, actions: &mut Actions<Formation>) {
+    let roster = &seen.roster;
+    let formation = roster.formation;
+    let member = |name: &str, founder, retiring| {
+        let discard = roster.slot().and_then(|slot| slot.discard.clone()).filter(|copy| copy.member() == name);
+        let spec = MemberSpec { template: formation.spec.template.clone(), founder, retiring, discard };
+        Member { metadata: meta::child(formation, name), spec, status: None }
+    };
+    let new_name = |count: u32| names::member(formation.name(), last_ordinal.saturating_add(count));
+
+    // Every volume gets its member back before anything is counted: any of them may hold the only copy of a commit.
+    let is_volume = |claim: &PersistentVolumeClaim| {
+        names::ordinal(claim.name()).is_some_and(|ordinal| claim.name() == names::member(formation.name(), ordinal))
+    };
+    let volumes = seen.claims.iter().filter(|claim| !claim.is_deleting() && is_volume(claim));
+    let unseated: Vec<_> = volumes.filter(|claim| roster.seat(claim.name()).is_none()).collect();
+    if !unseated.is_empty() {
+        for claim in unseated {
+            actions.create(member(claim.name(), false, false));
+            actions.event("VolumeTakenBack", format!("{} starts on its existing volume", claim.name()));
+        }
+        return;
+    }
+    if roster.seats.is_empty() {
+        return actions.create(member(&new_name(1), may_found(seen), false));
+    }
+
+    let wanted = usize::from(formation.spec.members);
+    let staying = roster.seats.iter().filter(|seat| !seat.member.spec.retiring);
+    let (lost, mut kept): (Vec<&Seat>, Vec<&Seat>) = staying.partition(|seat| is_lost(seen, seat, now, actions));
+    let room = MAX_VOTERS.saturating_sub(roster.seats.len());
+    for count in 1..=wanted.saturating_sub(kept.len()).min(room) {
+        let name = new_name(count as u32);
+        if let Some(lost) = lost.get(count - 1) {
+            actions.event("Replacing", format!("{name} replaces {}, whose node is dead", lost.name()));
+        }
+        actions.create(member(&name, false, false));
+    }
+
+    let mut retiring = Vec::new();
+    if roster.leader_report().is_some() {
+        while let Some(surplus) = least_missed(seen, &kept).filter(|_| kept.len() > wanted) {
+            retiring.push(kept.remove(surplus).name());
+        }
+        // The new member comes before the old one goes.
+        if kept.iter().filter(|seat| roster.is_up(seat)).count() >= wanted {
+            retiring.extend(lost.iter().map(|seat| seat.name()));
+        }
+    }
+
+    let founder = founder(seen);
+    for seat in &roster.seats {
+        let name = seat.name();
+        if seat.member.spec.retiring
+            && roster.register().is_some_and(|register| register.retired.iter().any(|retired| retired == name))
+        {
+            // The claim first: left behind alone, it would be taken back.
+            match claim(seen, seat).filter(|claim| !claim.is_deleting()) {
+                Some(claim) => actions.delete(claim),
+                None => actions.delete(seat.member),
+            }
+            continue;
+        }
+        if retiring.contains(&name) {
+            actions.event("Retiring", format!("{name} is no longer needed"));
+        }
+        let retiring = seat.member.spec.retiring || retiring.contains(&name);
+        actions.ensure(Some(seat.member), member(name, founder == Some(name), retiring));
+    }
+}
+
+fn claim<'a>(seen: &Observed<'a>, seat: &Seat) -> Option<&'a PersistentVolumeClaim> {
+    seen.claims.iter().map(AsRef::as_ref).find(|claim| claim.name() == seat.name())
+}
+
+/// Whether nothing shows that this database, or one whose volumes it has, ever had a leader.
+fn may_found(seen: &Observed) -> bool {
+    let marked =
+        seen.claims.iter().any(|claim| !claim.is_deleting() && claim.annotation(ESTABLISHED_ANNOTATION).is_some());
+    !seen.roster.formation.spec.established && seen.roster.register().is_none() && !marked
+}
+
+/// The one member that may initialise. On volumes that were taken back, every agent must first have looked.
+fn founder<'a>(seen: &Observed<'a>) -> Option<&'a str> {
+    let seats = &seen.roster.seats;
+    if !may_found(seen) {
+        return None;
+    }
+    let unused = || seats.iter().all(|seat| seat.report().is_some_and(|report| report.remembered.is_none()));
+    let chosen = seats.iter().find(|seat| seat.member.spec.founder);
+    chosen.or_else(|| seats.iter().min_by_key(|seat| seat.copy().is_none()).filter(|_| unused())).map(Seat::name)
+}
+
+/// Whether a replica's volume is gone for good, or its node has been dead past the Plan's limit. Without a leader
+/// there is nothing to clone, and the member may be the last hope.
+fn is_lost(seen: &Observed, seat: &Seat, now: Time, actions: &mut Actions<Formation>) -> bool {
+    let roster = &seen.roster;
+    if roster.leader_report().is_none() || roster.is_named_leader(seat) {
+        return false;
+    }
+    let claim = claim(seen, seat);
+    if claim.and_then(|claim| claim.status.as_ref()?.phase.as_deref()) == Some("Lost") {
+        return true;
+    }
+    // A pod that cannot be scheduled is tied to a node through its volume.
+    let Some(node) = seat.node().or_else(|| claim?.annotation(SELECTED_NODE)) else { return false };
+    let dead_since = match (seen.nodes)(node) {
+        None => seat.pod.map(Meta::created),
+        Some(node) => {
+            let ready = node.status.as_ref().and_then(|status| status.conditions.as_ref()?.first());
+            ready
+                .filter(|ready| ready.status != "True")
+                .and_then(|ready| ready.last_transition_time.as_ref())
+                .map(from_kubernetes_time)
+        }
+    };
+    let recovering = roster.slot().is_some_and(|slot| slot.recovery.is_some());
+    dead_since.is_some_and(|since| recovering || actions.reached(since + roster.formation.spec.replace_after.0, now))
+}
+
+/// The replica to give up: one that is down, or else one that shares its node, or else the newest.
+fn least_missed(seen: &Observed, seats: &[&Seat]) -> Option<usize> {
+    let neighbours = |seat: &Seat| seats.iter().filter(|other| other.node() == seat.node()).count();
+    let replicas = seats.iter().enumerate().filter(|(_, seat)| !seen.roster.is_named_leader(seat));
+    let worth = |seat: &Seat| {
+        (seen.roster.is_up(seat), seen.roster.votes(seat), Reverse((neighbours(seat), names::ordinal(seat.name()))))
+    };
+    replicas.min_by_key(|(_, seat)| worth(seat)).map(|(index, _)| index)
+}

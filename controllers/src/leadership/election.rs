@@ -1,0 +1,132 @@
+//! Calls elections and names their winners.
+
+use shoal_api::{Complaint, CopyId, Election, Leadership, LeadershipSpec, Position, Quorum, Report, Time};
+
+use super::voters;
+use crate::{
+    roster::{Roster, Seat},
+    runtime::{Actions, Stage, Timing},
+};
+
+/// What a copy said in this term. It stays true after the pod that said it has gone.
+struct Voice<'a> {
+    seat: &'a Seat<'a>,
+    copy: &'a CopyId,
+    report: &'a Report,
+}
+
+fn voices<'a>(roster: &'a Roster, register: &LeadershipSpec) -> Vec<Voice<'a>> {
+    let voice = |seat: &'a Seat| {
+        let report = seat.member.report().filter(|report| report.term == register.term)?;
+        Some(Voice { seat, copy: report.copy.as_ref()?, report })
+    };
+    roster.seats.iter().filter_map(voice).collect()
+}
+
+/// Raises the term if the leader gives up, or if enough voters have lost it to finish an election without it.
+pub(super) fn call(
+    roster: &Roster,
+    register: &mut LeadershipSpec,
+    now: Time,
+    actions: &mut Actions<Leadership>,
+) -> bool {
+    let recovering = roster.slot().and_then(|slot| slot.recovery) == Some(register.term.next());
+    let why = if recovering {
+        Some(("a recover Operation asks for it".to_owned(), now))
+    } else {
+        grievance(roster, register, now)
+    };
+    let Some((why, since)) = why else { return false };
+
+    register.term = register.term.next();
+    register.next = None;
+    register.election = Some(Election {
+        previous: register.leader.take().or_else(|| register.election.take()?.previous),
+        favourite: register.hand_over_to.take(),
+        called_at: now,
+        named_at: None,
+    });
+    actions.event("ElectionCalled", format!("term {}: {why}", register.term));
+    actions.timings.push(Timing { stage: Stage::Detect, since, with_writes: true });
+    true
+}
+
+/// Why the leader must go, and since when that has been so.
+fn grievance(roster: &Roster, register: &LeadershipSpec, now: Time) -> Option<(String, Time)> {
+    let leader = register.leading_member()?;
+    let own = roster.seat(leader).and_then(|seat| seat.member.report()).filter(|report| report.term == register.term);
+    // A leader that is the only voter just starts again, in the same term.
+    let has_rivals = register.quorum.voters.len() > 1;
+    match own.and_then(|report| report.complaint) {
+        Some(Complaint::CannotLead) => return Some((format!("{leader} cannot lead"), now)),
+        Some(Complaint::EngineDown) if has_rivals => return Some((format!("the engine of {leader} is down"), now)),
+        Some(Complaint::SteppedDown) if has_rivals => return Some((format!("{leader} has stepped down"), now)),
+        _ => {}
+    }
+    let mut deaf = voices(roster, register);
+    deaf.retain(|voice| {
+        voice.report.complaint == Some(Complaint::LeaderSilent)
+            && register.quorum.voters.contains(voice.copy)
+            && voice.seat.report().is_some()
+    });
+    (deaf.len() >= register.quorum.reports_needed()).then(|| {
+        let names: Vec<&str> = deaf.iter().map(|voice| voice.seat.name()).collect();
+        let silence = deaf.iter().filter_map(|voice| voice.report.silence).max().map(|span| span.0).unwrap_or_default();
+        let since = chrono::TimeDelta::from_std(silence).ok().and_then(|silence| now.checked_sub_signed(silence));
+        (format!("{leader} does not answer {}", names.join(", ")), since.unwrap_or(now))
+    })
+}
+
+/// Names a copy that is certain to hold every acknowledged commit. The clock only chooses among such copies.
+pub(super) fn name(roster: &Roster, register: &mut LeadershipSpec, now: Time, actions: &mut Actions<Leadership>) {
+    let Some(election) = register.election.clone() else { return };
+    let voices = voices(roster, register);
+    let all: Vec<(&Voice, Position)> =
+        voices.iter().filter_map(|voice| Some((voice, voice.report.position?))).collect();
+    let votes: Vec<_> = all.iter().filter(|(voice, _)| register.quorum.voters.contains(voice.copy)).collect();
+    let was_leader = |voice: &Voice| election.previous.as_ref() == Some(voice.copy);
+
+    // With enough votes the old leader can acknowledge nothing more, and the highest of any such set holds all that it
+    // did acknowledge. The old leader's own vote proves both on its own.
+    let is_safe = |position: Position| {
+        let outranked = || votes.iter().filter(|(_, other)| *other <= position);
+        outranked().count() >= register.quorum.reports_needed() || outranked().any(|(voice, _)| was_leader(voice))
+    };
+    let merits = |voice: &Voice| {
+        let favoured = election.favourite.as_deref().is_none_or(|name| name == voice.seat.name());
+        [
+            !voice.seat.is_leaving() && voice.seat.report().is_some(),
+            !voice.seat.member.spec.retiring,
+            favoured,
+            !was_leader(voice),
+        ]
+    };
+    let best = votes
+        .iter()
+        .filter(|(_, position)| is_safe(*position))
+        .max_by_key(|(voice, position)| (merits(voice), *position));
+    let mut out_of_patience = || actions.reached(election.called_at + register.timing.failure_timeout.0, now);
+
+    let winner = match best {
+        Some((voice, _)) => {
+            let everyone_voted = votes.len() == register.quorum.voters.len();
+            if !(merits(voice) == [true; 4] || everyone_voted || out_of_patience()) {
+                return;
+            }
+            voice.copy
+        }
+        None if roster.slot().and_then(|slot| slot.recovery) == Some(register.term) && out_of_patience() => {
+            let Some((survivor, _)) = all.iter().max_by_key(|(_, position)| *position) else { return };
+            register.quorum =
+                Quorum { voters: vec![survivor.copy.clone()], acks: voters::least_acks(&roster.formation.spec) };
+            actions.event("DataLossAccepted", format!("{} leads without a safe election", survivor.seat.name()));
+            survivor.copy
+        }
+        None => return,
+    };
+    actions.event("LeaderNamed", format!("{} leads term {}", winner.member(), register.term));
+    actions.timings.push(Timing { stage: Stage::Fence, since: election.called_at, with_writes: false });
+    actions.timings.push(Timing { stage: Stage::Elect, since: now, with_writes: true });
+    register.leader = Some(winner.clone());
+    register.election = Some(Election { named_at: Some(now), ..election });
+}

@@ -1,0 +1,80 @@
+//! Fills a blank register: with a new database's first leader, or from what the members' disks remember.
+
+use shoal_api::{CopyId, Election, Leadership, LeadershipSpec, Quorum, Term, Time};
+
+use super::{Observed, voters};
+use crate::{
+    meta::Meta,
+    roster::{Roster, Seat},
+    runtime::{Actions, Verdict},
+};
+
+pub(super) fn fill(
+    seen: &Observed,
+    roster: &Roster,
+    now: Time,
+    actions: &mut Actions<Leadership>,
+) -> Result<LeadershipSpec, Verdict> {
+    let memories: Vec<_> = roster.seats.iter().filter_map(|seat| seat.report()?.remembered.as_deref()).collect();
+    let Some(newest) = memories.iter().max_by_key(|register| register.version()) else { return found(roster, actions) };
+    if memories.iter().any(|register| register.lineage != newest.lineage) {
+        let message =
+            "the members' volumes come from different databases; delete the claims of those that do not belong";
+        return Err(Verdict::stalled("MixedVolumes", message));
+    }
+
+    // A register that had any effect is on the disk of a leader, and so each newer one is known to a voter of the last.
+    let has_volume = |name: &str| seen.claims.iter().any(|claim| claim.name() == name && !claim.is_deleting());
+    let has_spoken = |name: &str| {
+        roster
+            .seat(name)
+            .and_then(|seat| seat.report())
+            .is_some_and(|report| report.remembered.is_some() || report.copy.is_none())
+    };
+    let voters = newest.quorum.voters.iter().map(CopyId::member);
+    let silent: Vec<&str> =
+        voters.filter(|name| (has_volume(name) || roster.seat(name).is_some()) && !has_spoken(name)).collect();
+    if !silent.is_empty() && roster.slot().is_none_or(|slot| slot.recovery.is_none()) {
+        let message = format!(
+            "waiting to hear what the volumes of {} hold; if they are lost for good, apply a recover Operation",
+            silent.join(", ")
+        );
+        return Err(Verdict::waiting("Rebuilding", message));
+    }
+
+    let previous = newest.leader.clone().or_else(|| newest.election.as_ref()?.previous.clone());
+    actions.event("Rebuilt", format!("taken up from the members' volumes, after term {}", newest.term));
+    Ok(LeadershipSpec {
+        lineage: newest.lineage.clone(),
+        term: newest.term.next(),
+        revision: newest.revision,
+        quorum: newest.quorum.clone(),
+        election: Some(Election { previous, favourite: None, called_at: now, named_at: None }),
+        ..Default::default()
+    })
+}
+
+fn found(roster: &Roster, actions: &mut Actions<Leadership>) -> Result<LeadershipSpec, Verdict> {
+    let spec = &roster.formation.spec;
+    let founder = roster.seats.iter().find(|seat| seat.member.spec.founder && !spec.established);
+    if let Some(copy) = founder.and_then(Seat::copy) {
+        actions.event("Founded", format!("{} is the first leader", copy.member()));
+        return Ok(LeadershipSpec {
+            lineage: Some(copy.clone()),
+            term: Term::FIRST,
+            leader: Some(copy.clone()),
+            quorum: Quorum { voters: vec![copy.clone()], acks: voters::least_acks(spec) },
+            ..Default::default()
+        });
+    }
+    let is_empty = |seat: &Seat| seat.report().is_some_and(|report| report.copy.is_none());
+    Err(if founder.is_none() && !roster.seats.is_empty() && roster.seats.iter().all(is_empty) {
+        Verdict::stalled(
+            "VolumesEmpty",
+            "every volume is empty, though the database has held data; restore a volume, or delete the Database and its \
+             claims to start afresh",
+        )
+    } else {
+        Verdict::waiting("Founding", "waiting for a member that holds the database")
+    })
+}

@@ -1,0 +1,50 @@
+//! A member's PersistentVolumeClaim.
+
+use k8s_openapi::{
+    api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpec, VolumeResourceRequirements},
+    apimachinery::pkg::api::resource::Quantity,
+};
+use serde_json::json;
+use shoal_api::{Bytes, Member};
+
+use crate::{
+    meta::{self, ESTABLISHED_ANNOTATION, Meta},
+    runtime::Actions,
+};
+
+/// It has no owner, because foreground deletion removes an object's children whatever finalizer the object holds.
+pub(super) fn claim(member: &Member, established: bool) -> PersistentVolumeClaim {
+    let template = &member.spec.template;
+    let mut metadata = meta::unowned(member, member.name());
+    metadata.annotations = established.then(|| [(ESTABLISHED_ANNOTATION.into(), "true".into())].into());
+    let requests = [("storage".into(), Quantity(template.storage_size.to_string()))];
+    let spec = PersistentVolumeClaimSpec {
+        access_modes: Some(vec!["ReadWriteOnce".into()]),
+        storage_class_name: template.storage_class_name.clone(),
+        resources: Some(VolumeResourceRequirements { requests: Some(requests.into()), limits: None }),
+        ..Default::default()
+    };
+    PersistentVolumeClaim { metadata, spec: Some(spec), status: None }
+}
+
+/// Marks a claim once its database is established, and raises its size. It is never lowered.
+pub(super) fn keep_up(
+    claim: &PersistentVolumeClaim,
+    member: &Member,
+    established: bool,
+    actions: &mut Actions<Member>,
+) {
+    let requested = claim.spec.as_ref().and_then(|spec| spec.resources.as_ref()?.requests.as_ref()?.get("storage"));
+    let Some(requested) = requested.and_then(|size| size.0.parse::<Bytes>().ok()) else { return };
+    let marked = claim.annotation(ESTABLISHED_ANNOTATION).is_some();
+    let bound = claim.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Bound");
+    // The mark is written alone, so that a storage class that refuses to grow cannot hold it back.
+    let size = if marked && bound { requested.max(member.spec.template.storage_size) } else { requested };
+    if !claim.is_deleting() && (size != requested || (established && !marked)) {
+        let fields = json!({
+            "metadata": {"annotations": {ESTABLISHED_ANNOTATION: "true"}},
+            "spec": {"resources": {"requests": {"storage": size}}},
+        });
+        actions.apply(claim, fields);
+    }
+}

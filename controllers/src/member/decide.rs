@@ -1,0 +1,117 @@
+//! The member controller's decisions.
+
+use k8s_openapi::api::core::v1::Pod;
+use serde_json::json;
+use shoal_api::{Activity, Member, RESTART_PENDING, StandbyState, names};
+
+use super::{Observed, claim, pod};
+use crate::{
+    meta::Meta,
+    roster::{Roster, Seat},
+    runtime::{Actions, Note, Verdict},
+};
+
+/// Makes the claim, and then the pod. A running pod is never replaced from here.
+pub(super) fn decide(seen: &Observed) -> Actions<Member> {
+    let mut actions = Actions::default();
+    let member = seen.member;
+    let Some((roster, seat)) = seen.roster.as_ref().and_then(|roster| Some((roster, roster.seat(member.name())?)))
+    else {
+        return actions.conclude(Verdict::waiting("Deleting", "its database is being deleted"));
+    };
+
+    match (seen.claim, seat.pod) {
+        (None, _) if member.spec.retiring => {}
+        (None, _) => actions.create(claim::claim(member, roster.formation.spec.established)),
+        (Some(claim), None) if !claim.is_deleting() => actions.create(pod::pod(member, role(roster, &seat))),
+        (Some(_), None) => {}
+        (Some(_), Some(pod)) if matches!(phase(pod), Some("Failed" | "Succeeded")) => actions.delete(pod),
+        (Some(_), Some(pod)) => {
+            // Labels follow a change of leader once it is done, and so stay out of its way.
+            let role = role(roster, &seat);
+            let labelled = pod.label(names::ROLE_LABEL);
+            if labelled != Some(role) && (labelled.is_none() || roster.serving_leader().is_some()) {
+                actions.apply(pod, json!({"metadata": {"labels": {names::ROLE_LABEL: role}}}));
+            }
+        }
+    }
+    if let Some(found) = seen.claim {
+        claim::keep_up(found, member, roster.formation.spec.established, &mut actions);
+    }
+
+    let outdated = seat.pod.is_some_and(|pod| !pod::is_current(pod, member));
+    let reason = if outdated { "ResourcesChanged" } else { "UpToDate" };
+    actions.conditions.push((RESTART_PENDING, outdated, Note::new(reason, "")));
+    actions.conclude(verdict(seen, roster, &seat))
+}
+
+fn role(roster: &Roster, seat: &Seat) -> &'static str {
+    if roster.is_named_leader(seat) { "leader" } else { "replica" }
+}
+
+fn phase(pod: &Pod) -> Option<&str> {
+    pod.status.as_ref()?.phase.as_deref()
+}
+
+fn verdict<'a>(seen: &Observed, roster: &Roster<'a>, seat: &Seat<'a>) -> Verdict {
+    if seat.member.spec.retiring {
+        return Verdict::waiting("Retiring", "it leaves the voters, and then goes with its volume");
+    }
+    if roster.is_up(seat) {
+        return match roster.is_named_leader(seat) {
+            true => Verdict::ready("Leading", "it takes writes"),
+            false => Verdict::ready("Following", "it keeps up with the leader"),
+        };
+    }
+    let Some(pod) = seat.pod else {
+        let going = seen.claim.is_some_and(Meta::is_deleting);
+        return Verdict::waiting(
+            "NoPod",
+            if going { "waiting for its old claim to be deleted" } else { "making its pod" },
+        );
+    };
+    if pod.is_deleting() {
+        return Verdict::waiting("Terminating", "its pod is terminating");
+    }
+    if let Some(obstacle) = obstacle(seat, pod) {
+        return Verdict::Waiting(obstacle);
+    }
+    let Some(report) = seat.report() else { return Verdict::waiting("Starting", "its pod is starting") };
+    let state = seat.copy().and_then(|copy| roster.leader_report()?.standby(copy));
+    let doing = match (report.activity, state) {
+        (Activity::Blocked, _) => return Verdict::stalled("Blocked", report.problem.clone().unwrap_or_default()),
+        (Activity::Following, Some(StandbyState::Lagging)) => {
+            return Verdict::waiting("Lagging", "it is behind the leader");
+        }
+        (Activity::Following, Some(StandbyState::Gone)) => {
+            return Verdict::waiting("Gone", "the leader does not hear from it");
+        }
+        (Activity::Following | Activity::Leading, _) => {
+            return Verdict::waiting("NotServing", "it is not known to serve");
+        }
+        (Activity::Waiting, _) => "waiting for a leader",
+        (Activity::Initialising, _) => "initialising the database",
+        (Activity::Cloning, _) => "cloning the leader",
+        (Activity::Rewinding, _) => "rewinding to where the leader's log branched off",
+        (Activity::Starting, _) => "starting the engine",
+        (Activity::Voting, _) => "waiting for the election",
+        (Activity::Promoting, _) => "taking over as leader",
+        (Activity::Stopping, _) => "stopping the engine",
+    };
+    let message = report.problem.as_ref().map_or(doing.to_owned(), |problem| format!("{doing}: {problem}"));
+    Verdict::waiting(&format!("{:?}", report.activity), message)
+}
+
+/// What keeps a pod from running, in Kubernetes' own words.
+fn obstacle(seat: &Seat, pod: &Pod) -> Option<Note> {
+    if let Some(unscheduled) = seat.pod_condition("PodScheduled").filter(|scheduled| scheduled.status == "False") {
+        let why = unscheduled.message.as_deref().unwrap_or_default();
+        return Some(Note::new("Unschedulable", format!("its pod cannot be scheduled: {why}")));
+    }
+    let status = pod.status.as_ref()?;
+    let containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
+    containers.filter_map(|container| container.state.as_ref()?.waiting.as_ref()).find_map(|waiting| {
+        let why = format!("{}: {}", waiting.reason.as_ref()?, waiting.message.as_ref()?);
+        Some(Note::new("PodWaiting", format!("its pod cannot start: {why}")))
+    })
+}

@@ -1,0 +1,128 @@
+//! The life of an Operation: queue, slot, deadline, cancellation and history.
+
+use chrono::SubsecRound;
+use shoal_api::{Conditioned, Formation, FormationStatus, Operation, READY, Slot, Span, Time, Truth};
+
+use super::{
+    Observed, OperationController,
+    jobs::{self, Progress},
+};
+use crate::{
+    meta::Meta,
+    roster::Roster,
+    runtime::{Actions, Controller, Verdict, Write},
+};
+
+const TIMEOUT: Span = Span::seconds(3600);
+/// How many finished Operations of a database are kept.
+const HISTORY: usize = 10;
+
+pub(super) fn decide(seen: &Observed, now: Time) -> Actions<Operation> {
+    let operation = seen.operation;
+    let status = operation.status.as_ref().map(OperationController::own_status).unwrap_or_default();
+    let mut actions = Actions::<Operation> { status, ..Actions::default() };
+
+    // The result is recorded before the slot is let go, so that a crash between the two cannot run the job again.
+    if let (Some(_), Some(result)) = (finished_at(operation), operation.condition(READY)) {
+        release(seen, &mut actions);
+        let rank = |operation: &'_ Operation| (finished_at(operation), place(operation).1, operation.name().to_owned());
+        if seen.queue.iter().filter(|other| rank(other) > rank(operation)).count() >= HISTORY {
+            actions.delete(operation);
+        }
+        let succeeded = result.status == Truth::True;
+        return actions.conclude(if succeeded {
+            Verdict::Ready(result.into())
+        } else {
+            Verdict::Stalled(result.into())
+        });
+    }
+
+    let timeout = operation.spec.timeout.unwrap_or(TIMEOUT);
+    let deadline =
+        chrono::TimeDelta::from_std(timeout.0).ok().and_then(|span| operation.created().checked_add_signed(span));
+    let mut verdict = run(seen, now, &mut actions);
+    if let Verdict::Waiting(last) = &verdict {
+        if operation.spec.cancel {
+            actions.writes.clear();
+            verdict = Verdict::stalled("Cancelled", format!("cancelled while {}", last.message));
+        } else if deadline.is_some_and(|deadline| actions.reached(deadline, now)) {
+            actions.writes.clear();
+            verdict = Verdict::stalled("DeadlineExceeded", format!("not done within {timeout}: {}", last.message));
+        }
+    }
+    if !matches!(verdict, Verdict::Waiting(_)) {
+        actions.status.finished_at = Some(now.trunc_subsecs(3));
+    }
+    actions.conclude(verdict)
+}
+
+fn run(seen: &Observed, now: Time, actions: &mut Actions<Operation>) -> Verdict {
+    let operation = seen.operation;
+    let name = &operation.spec.database_ref.name;
+    let Some(roster) = seen.roster.as_ref().filter(|_| seen.database.is_some()) else {
+        return Verdict::waiting("NoDatabase", format!("waiting for Database {name} to exist in this namespace"));
+    };
+    if seen.database.is_some_and(|database| database.spec.suspend) {
+        return Verdict::waiting("Suspended", format!("waiting for the suspend of Database {name} to be unset"));
+    }
+
+    let held = roster.slot().filter(|slot| slot.uid == operation.id());
+    if held.is_none() {
+        let holder = roster.slot().filter(|slot| seen.queue.iter().any(|other| other.id() == slot.uid));
+        // Only a recover takes the slot from another Operation.
+        if actions.status.started_at.is_some() {
+            return Verdict::stalled("Superseded", "a recover Operation took the database over, or it was deleted");
+        }
+        let open = seen.queue.iter().filter(|other| finished_at(other).is_none() && !other.is_deleting());
+        let ahead = open.filter(|other| place(other) < place(operation)).min_by_key(|other| place(other));
+        let blocking = holder.filter(|slot| !is_urgent(operation) || slot.recovery.is_some());
+        let ahead = blocking.map(|slot| slot.name.as_str()).or(ahead.map(|other| other.name()));
+        // A recover that only shows what would be lost needs no turn.
+        if let Some(ahead) = ahead.filter(|_| operation.spec.recover.is_none() || is_urgent(operation)) {
+            return Verdict::waiting("Queued", format!("waiting for Operation {ahead}"));
+        }
+    }
+
+    let fresh = Slot { name: operation.name().into(), uid: operation.id().into(), ..Default::default() };
+    let mut slot = held.cloned().unwrap_or(fresh.clone());
+    if held.is_some() {
+        actions.status.started_at.get_or_insert(now.trunc_subsecs(0));
+    }
+    let Progress { verdict, done, steps } = jobs::advance(&operation.spec, roster, &mut slot, actions);
+    actions.status.progress = Some(format!("{done}/{steps}"));
+    if slot != *held.unwrap_or(&fresh) {
+        actions.writes.push(write_slot(roster, Some(slot)));
+    }
+    verdict
+}
+
+/// Lets go of the database, if this Operation holds it.
+pub(super) fn release(seen: &Observed, actions: &mut Actions<Operation>) {
+    let holding =
+        seen.roster.as_ref().filter(|roster| roster.slot().is_some_and(|slot| slot.uid == seen.operation.id()));
+    actions.writes.extend(holding.map(|roster| write_slot(roster, None)));
+}
+
+/// A compare-and-swap on the Formation.
+fn write_slot(roster: &Roster, operation: Option<Slot>) -> Write {
+    let status = Some(FormationStatus { operation, ..Default::default() });
+    Write::Status(Box::new(Formation { status, ..roster.formation.clone() }))
+}
+
+fn finished_at(operation: &Operation) -> Option<Time> {
+    operation.status.as_ref()?.finished_at
+}
+
+fn is_urgent(operation: &Operation) -> bool {
+    operation.spec.recover.as_ref().is_some_and(|recover| recover.accept_data_loss)
+}
+
+/// An Operation's place in the queue. Those made within one second go in order of name.
+fn place(operation: &Operation) -> (u8, Time, &str) {
+    let class = match &operation.spec.recover {
+        Some(_) if is_urgent(operation) => 0,
+        None => 1,
+        Some(_) => 2,
+    };
+    (class, operation.created(), operation.name())
+}

@@ -1,0 +1,204 @@
+//! What each kind of Operation does. A job writes its orders into the slot, and acts on one only when it has read it
+//! back, so that every step rests on a compare-and-swap.
+
+use shoal_api::{CopyId, Handover, Operation, OperationSpec, PodOrder, Report, Restart, Resync, Slot, Switchover};
+
+use crate::{
+    meta::Meta,
+    roster::{Roster, Seat},
+    runtime::{Actions, Verdict},
+};
+
+pub(super) struct Progress {
+    pub(super) verdict: Verdict,
+    pub(super) done: usize,
+    pub(super) steps: usize,
+}
+
+pub(super) fn advance(
+    spec: &OperationSpec,
+    roster: &Roster,
+    slot: &mut Slot,
+    actions: &mut Actions<Operation>,
+) -> Progress {
+    let verdict = match spec {
+        OperationSpec { restart: Some(job), .. } => return restart(job, roster, slot, actions),
+        OperationSpec { switchover: Some(job), .. } => switchover(job, roster, slot),
+        OperationSpec { resync: Some(job), .. } => resync(job, roster, slot),
+        OperationSpec { recover: Some(job), .. } => recover(job.accept_data_loss, roster, slot),
+        _ => Verdict::stalled("UnknownJob", "it asks for nothing that this manager can do"),
+    };
+    Progress { done: matches!(verdict, Verdict::Ready(_)).into(), steps: 1, verdict }
+}
+
+fn done(message: String) -> Verdict {
+    Verdict::ready("Succeeded", message)
+}
+
+fn running(message: String) -> Verdict {
+    Verdict::waiting("Running", message)
+}
+
+fn blocked(why: impl std::fmt::Display) -> Verdict {
+    Verdict::waiting("Blocked", format!("waiting, as {why}"))
+}
+
+fn unknown_member(field: &str, name: &str, roster: &Roster) -> Verdict {
+    let members: Vec<&str> = roster.seats.iter().map(Seat::name).collect();
+    Verdict::stalled("UnknownMember", format!("{field} {name} is no member; the members are {}", members.join(", ")))
+}
+
+fn switchover(job: &Switchover, roster: &Roster, slot: &mut Slot) -> Verdict {
+    let serving = roster.serving_leader().zip(roster.register());
+    if let Some(order) = &slot.handover {
+        let Some((leader, register)) = serving.filter(|(_, register)| register.term > order.term) else {
+            return running(format!("handing over to {}", order.member));
+        };
+        let previous = register.election.as_ref().and_then(|election| election.previous.as_ref());
+        let moved = job.to.is_none() && previous != register.leader.as_ref();
+        return match moved || leader.name() == order.member {
+            true => done(format!("{} leads", leader.name())),
+            false => Verdict::stalled(
+                "Overtaken",
+                format!("{} was elected, as {} was not ready to lead", leader.name(), order.member),
+            ),
+        };
+    }
+
+    match job.to.as_deref() {
+        Some(name) if roster.seat(name).is_none() => return unknown_member("switchover.to", name, roster),
+        None if roster.formation.spec.members == 1 => {
+            return Verdict::stalled(
+                "NoReplica",
+                "a database of one member has no one to hand over to; raise its members",
+            );
+        }
+        _ => {}
+    }
+    let Some((leader, register)) = serving else { return blocked("no leader serves") };
+    if job.to.as_deref() == Some(leader.name()) {
+        return done(format!("{} already leads", leader.name()));
+    }
+    let wanted = |seat: &&Seat| job.to.as_deref().is_none_or(|name| name == seat.name());
+    let Some(successor) = roster.successors().filter(wanted).min_by_key(|seat| seat.node() == leader.node()) else {
+        return blocked(
+            job.to.as_ref().map_or("no replica keeps up".to_owned(), |name| format!("{name} does not keep up")),
+        );
+    };
+    slot.handover = Some(Handover { term: register.term, member: successor.name().into() });
+    running(format!("handing over to {}", successor.name()))
+}
+
+fn restart(job: &Restart, roster: &Roster, slot: &mut Slot, actions: &mut Actions<Operation>) -> Progress {
+    if slot.pods.is_empty() {
+        if let Some(name) = job.member.as_deref().filter(|name| roster.seat(name).is_none()) {
+            return Progress { verdict: unknown_member("restart.member", name, roster), done: 0, steps: 1 };
+        }
+        let chosen = roster.seats.iter().filter(|seat| job.member.as_deref().is_none_or(|name| name == seat.name()));
+        slot.pods = chosen
+            .filter_map(|seat| Some(PodOrder { member: seat.name().into(), uid: seat.pod?.id().into() }))
+            .collect();
+        let verdict = if slot.pods.is_empty() { blocked("there is no pod") } else { running("starting".into()) };
+        return Progress { verdict, done: 0, steps: slot.pods.len().max(1) };
+    }
+
+    let is_old = |seat: &&Seat| seat.pod.is_some_and(|pod| slot.pods.iter().any(|order| order.uid == pod.id()));
+    let old: Vec<&Seat> = roster.seats.iter().filter(is_old).collect();
+    let steps = slot.pods.len();
+    let progress = |verdict, unfinished: usize| Progress { verdict, done: steps.saturating_sub(unfinished), steps };
+    if let Some(seat) = slot.restarting.as_deref().and_then(|name| roster.seat(name)) {
+        let restarting = running(format!("restarting {}", seat.name()));
+        match seat.pod.filter(|_| is_old(&&seat)) {
+            Some(pod) => {
+                actions.delete(pod);
+                return progress(restarting, old.len());
+            }
+            // Where the whole database is down, no member is up until the others have been restarted too.
+            None if !roster.is_up(&seat)
+                && (old.is_empty() || seat.report().is_none() || roster.outage().is_none()) =>
+            {
+                return progress(restarting, old.len() + 1);
+            }
+            None => {}
+        }
+    }
+    let Some(next) = old.iter().min_by_key(|seat| (roster.is_up(seat), roster.is_named_leader(seat))) else {
+        return progress(done("every pod is new and up".into()), 0);
+    };
+    if let Err(why) = roster.may_go_down(next) {
+        return progress(blocked(why), old.len());
+    }
+    slot.restarting = Some(next.name().into());
+    progress(running(format!("restarting {}", next.name())), old.len())
+}
+
+fn resync(job: &Resync, roster: &Roster, slot: &mut Slot) -> Verdict {
+    let name = job.member.as_str();
+    let Some(seat) = roster.seat(name) else { return unknown_member("resync.member", name, roster) };
+    let is_fresh = slot.discard.is_some() && seat.copy() != slot.discard.as_ref();
+    if is_fresh && roster.is_up(&seat) {
+        return done(format!("{name} holds a fresh copy"));
+    }
+    if !is_fresh && roster.is_named_leader(&seat) {
+        return Verdict::stalled(
+            "IsLeader",
+            format!("{name} leads, so it has no one to clone; apply a switchover first"),
+        );
+    }
+    if slot.discard.is_none() {
+        let Some(copy) = seat.copy() else { return blocked(format!("{name} has not said what its volume holds")) };
+        if roster.leader_report().is_none() {
+            return blocked("there is no leader to clone");
+        }
+        if let Err(why) = roster.may_go_down(&seat) {
+            return blocked(why);
+        }
+        slot.discard = Some(copy.clone());
+    }
+    running(format!("cloning the leader to {name}"))
+}
+
+fn recover(accepted: bool, roster: &Roster, slot: &mut Slot) -> Verdict {
+    let remembered = || roster.seats.iter().filter_map(|seat| seat.report()?.remembered.as_deref());
+    let register = roster.register().or_else(|| remembered().max_by_key(|register| register.version()));
+    let (outage, leader) = (roster.outage(), roster.serving_leader().map(|seat| seat.name()));
+    if let Some(term) = slot.recovery {
+        return match (outage, leader) {
+            (None, Some(leader)) if register.is_some_and(|register| register.term >= term) => {
+                done(format!("{leader} leads"))
+            }
+            (outage, _) => {
+                running(outage.map_or("electing".into(), |outage| format!("recovering: {}", outage.message)))
+            }
+        };
+    }
+    if outage.is_none() {
+        return Verdict::stalled("NothingToRecover", "the database takes writes, so nothing was done");
+    }
+
+    // Only an agent that is alive complains, votes or offers its memory.
+    let is_alive =
+        |report: &Report| report.complaint.is_some() || report.position.is_some() || report.remembered.is_some();
+    let survivors: Vec<&Seat> =
+        roster.seats.iter().filter(|seat| seat.copy().is_some() && seat.report().is_some_and(is_alive)).collect();
+    let Some(register) = register.filter(|_| !survivors.is_empty()) else {
+        return blocked("no surviving member asks for a leader");
+    };
+    if accepted {
+        slot.recovery = Some(register.term.next());
+        return running("electing the best survivor".into());
+    }
+    let is_absent = |voter: &&CopyId| !survivors.iter().any(|seat| seat.copy() == Some(voter));
+    let absent: Vec<&str> = register.quorum.voters.iter().filter(is_absent).map(CopyId::member).collect();
+    let describe = |seat: &&Seat| match seat.report().and_then(|report| report.position) {
+        Some(end) => format!("{} (its log ends at byte {} of term {})", seat.name(), end.offset, end.term),
+        None => seat.name().to_owned(),
+    };
+    let message = format!(
+        "waiting for recover.acceptDataLoss: true. That promotes the most advanced of {}. Every commit that reached \
+         only {} is then lost, and erased from them if they return",
+        survivors.iter().map(describe).collect::<Vec<_>>().join(", "),
+        absent.join(", "),
+    );
+    Verdict::waiting("NeedsConsent", message)
+}

@@ -1,0 +1,62 @@
+//! Runs Operations: one at a time per database, oldest first, each with a deadline.
+
+mod decide;
+mod jobs;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use shoal_api::{Database, Formation, Operation, OperationStatus, Standing, Time};
+
+use crate::{
+    roster::Roster,
+    runtime::{Actions, Controller, Kind, Watches, World},
+};
+
+/// The operation controller.
+pub struct OperationController;
+
+/// What the operation controller decides from.
+pub struct Observed<'a> {
+    operation: &'a Operation,
+    /// Every Operation on the same database, this one among them.
+    queue: &'a [Arc<Operation>],
+    database: Option<&'a Database>,
+    roster: Option<Roster<'a>>,
+}
+
+impl Controller for OperationController {
+    const NAME: &'static str = "operation";
+    const FINALIZER: Option<&'static str> = Some("shoal.dev/slot");
+    type Primary = Operation;
+    type Observed<'a> = Observed<'a>;
+
+    fn watches(watches: Watches) -> Watches {
+        Roster::watches(watches).and::<Database>()
+    }
+
+    fn gather<'a>(&'a self, operation: &'a Operation, world: &'a World) -> Observed<'a> {
+        let formation = world.named::<Formation>(operation, operation.group());
+        Observed {
+            operation,
+            queue: world.beside(operation),
+            database: world.named(operation, operation.group()),
+            roster: formation.map(|formation| Roster::gather(formation, world)),
+        }
+    }
+
+    fn decide(seen: &Observed, now: Time) -> Actions<Operation> {
+        decide::decide(seen, now)
+    }
+
+    fn finalize(seen: &Observed) -> Actions<Operation> {
+        let mut actions = Actions::default();
+        decide::release(seen, &mut actions);
+        actions
+    }
+
+    fn own_status(status: &OperationStatus) -> OperationStatus {
+        OperationStatus { standing: Standing::default(), ..status.clone() }
+    }
+}

@@ -1,0 +1,226 @@
+//! One database's members, read the same way by every controller: who leads, who is up, who may go down.
+
+use std::net::IpAddr;
+
+use k8s_openapi::api::core::v1::{Pod, PodCondition};
+use shoal_api::{
+    Activity, Complaint, CopyId, Formation, Leadership, LeadershipSpec, Member, Report, Slot, StandbyState,
+};
+
+use crate::{
+    meta::Meta,
+    runtime::{Note, Watches, World},
+};
+
+/// A member and its pod.
+#[derive(Clone, Copy)]
+pub struct Seat<'a> {
+    /// The Member.
+    pub member: &'a Member,
+    /// Its pod.
+    pub pod: Option<&'a Pod>,
+}
+
+impl<'a> Seat<'a> {
+    /// The member's name.
+    pub fn name(&self) -> &'a str {
+        self.member.name()
+    }
+
+    /// What the agent of its present pod says.
+    pub fn report(&self) -> Option<&'a Report> {
+        self.member.report().filter(|report| self.pod.is_some_and(|pod| pod.id() == report.pod))
+    }
+
+    /// The copy that its present pod holds.
+    pub fn copy(&self) -> Option<&'a CopyId> {
+        self.report()?.copy.as_ref()
+    }
+
+    /// Its pod's address.
+    pub fn address(&self) -> Option<IpAddr> {
+        self.pod?.status.as_ref()?.pod_ip.as_ref()?.parse().ok()
+    }
+
+    /// Its pod's node.
+    pub fn node(&self) -> Option<&'a str> {
+        self.pod?.spec.as_ref()?.node_name.as_deref()
+    }
+
+    /// Whether its pod is going or gone.
+    pub fn is_leaving(&self) -> bool {
+        self.pod.is_none_or(Meta::is_deleting)
+    }
+
+    /// A condition of its pod.
+    pub fn pod_condition(&self, kind: &str) -> Option<&'a PodCondition> {
+        self.pod?.status.as_ref()?.conditions.as_ref()?.iter().find(|condition| condition.type_ == kind)
+    }
+
+    fn has_ready_pod(&self) -> bool {
+        !self.is_leaving() && self.pod_condition("Ready").is_some_and(|ready| ready.status == "True")
+    }
+}
+
+/// A Formation, with the Leadership, Members and pods that are its own.
+pub struct Roster<'a> {
+    /// The Formation.
+    pub formation: &'a Formation,
+    /// Its Leadership.
+    pub leadership: Option<&'a Leadership>,
+    /// Its members, in order of name.
+    pub seats: Vec<Seat<'a>>,
+}
+
+impl<'a> Roster<'a> {
+    /// Adds the kinds that a roster is gathered from.
+    pub fn watches(watches: Watches) -> Watches {
+        watches.and::<Formation>().and::<Leadership>().and::<Member>().and::<Pod>()
+    }
+
+    /// Reads a Formation's roster from the caches.
+    pub fn gather(formation: &'a Formation, world: &'a World) -> Self {
+        let members = world.beside::<Member>(formation).iter().filter(|member| member.is_child_of(formation));
+        let seats = members.map(|member| Seat { member, pod: world.child(member.as_ref(), member.name()) }).collect();
+        Self { formation, leadership: world.child(formation, formation.name()), seats }
+    }
+
+    /// The roster of the living Formation that owns `child`.
+    pub fn around(child: &impl crate::runtime::Kind, world: &'a World) -> Option<Self> {
+        let formation = world.named::<Formation>(child, child.group())?;
+        (child.is_child_of(formation) && !formation.is_deleting()).then(|| Self::gather(formation, world))
+    }
+
+    /// The register, unless it is missing or blank.
+    pub fn register(&self) -> Option<&'a LeadershipSpec> {
+        self.leadership.map(|leadership| &leadership.spec).filter(|register| !register.is_blank())
+    }
+
+    /// The Operation that holds the database.
+    pub fn slot(&self) -> Option<&'a Slot> {
+        self.formation.status.as_ref()?.operation.as_ref()
+    }
+
+    /// The member of this name.
+    pub fn seat(&self, name: &str) -> Option<Seat<'a>> {
+        self.seats.iter().copied().find(|seat| seat.name() == name)
+    }
+
+    /// The member that the register names as leader, in whatever state.
+    pub fn named_leader(&self) -> Option<Seat<'a>> {
+        self.seat(self.register()?.leading_member()?)
+    }
+
+    /// Whether the register names this member as leader.
+    pub fn is_named_leader(&self, seat: &Seat) -> bool {
+        self.register().and_then(LeadershipSpec::leading_member) == Some(seat.name())
+    }
+
+    /// What a member says about the current term.
+    pub fn current_report(&self, seat: &Seat<'a>) -> Option<&'a Report> {
+        seat.report().filter(|report| self.register().is_some_and(|register| register.term == report.term))
+    }
+
+    /// The leader's report, once it has taken up this term. It may still be waiting for replicas.
+    pub fn leader_report(&self) -> Option<&'a Report> {
+        let report = self.current_report(&self.named_leader()?)?;
+        let acting = matches!(report.activity, Activity::Promoting | Activity::Leading);
+        (acting && report.copy == self.register()?.leader).then_some(report)
+    }
+
+    /// The leader, once it admits clients.
+    pub fn serving_leader(&self) -> Option<Seat<'a>> {
+        self.leader_report().filter(|report| report.activity == Activity::Leading).and(self.named_leader())
+    }
+
+    /// Whether a replica serves reads and keeps up, by its own word and by the leader's.
+    pub fn keeps_up(&self, seat: &Seat<'a>) -> bool {
+        let following = |report: &Report| report.activity == Activity::Following && report.complaint.is_none();
+        let state = || self.leader_report()?.standby(seat.copy()?);
+        !seat.is_leaving() && self.current_report(seat).is_some_and(following) && state() == Some(StandbyState::Current)
+    }
+
+    /// Whether a member's present copy votes.
+    pub fn votes(&self, seat: &Seat) -> bool {
+        self.register().zip(seat.copy()).is_some_and(|(register, copy)| register.enforced().voters.contains(copy))
+    }
+
+    /// Whether a member does all that a member should.
+    pub fn is_up(&self, seat: &Seat<'a>) -> bool {
+        let serves = if self.is_named_leader(seat) { self.serving_leader().is_some() } else { self.keeps_up(seat) };
+        serves && self.votes(seat) && seat.has_ready_pod()
+    }
+
+    /// The replicas that could take over at once.
+    pub fn successors(&self) -> impl Iterator<Item = &Seat<'a>> {
+        self.seats.iter().filter(|seat| self.keeps_up(seat) && self.votes(seat) && !seat.member.spec.retiring)
+    }
+
+    /// Why the database takes no writes, if it takes none.
+    pub fn outage(&self) -> Option<Note> {
+        let Some(register) = self.register() else { return Some(Note::new("NoLeader", "it has no leader yet")) };
+        let (term, needed) = (register.term, register.quorum.reports_needed());
+        let voters = |says: fn(&Report) -> bool| -> Vec<&str> {
+            let saying = |seat: &&Seat<'a>| self.current_report(seat).is_some_and(says);
+            let voting = |seat: &&Seat<'a>| seat.copy().is_some_and(|copy| register.quorum.voters.contains(copy));
+            self.seats.iter().filter(saying).filter(voting).map(Seat::name).collect()
+        };
+        let short_of = |present: &[&str]| {
+            let absent = register.quorum.voters.iter().map(CopyId::member).filter(|member| !present.contains(member));
+            format!(
+                "{} of the {needed} voters needed to elect a leader safely are there, and acknowledged commits may be on \
+                 {} alone; bring them back, or give those commits up with a recover Operation",
+                present.len(),
+                absent.collect::<Vec<_>>().join(", "),
+            )
+        };
+        let Some(leader) = register.leading_member() else {
+            let voted = voters(|report| report.position.is_some());
+            return Some(if voted.len() < needed {
+                Note::new("TooFewVoters", format!("term {term} has no leader: {}", short_of(&voted)))
+            } else {
+                Note::new("Electing", format!("electing the leader of term {term}"))
+            });
+        };
+        let deaf = voters(|report| report.complaint == Some(Complaint::LeaderSilent));
+        let heard = self.seats.iter().any(|seat| self.keeps_up(seat) && seat.has_ready_pod());
+        let leader_is_up = self.named_leader().is_some_and(|seat| seat.has_ready_pod());
+        if !deaf.is_empty() && !heard && (register.quorum.acks > 0 || !leader_is_up) {
+            return Some(Note::new("LeaderSilent", format!("leader {leader} does not answer: {}", short_of(&deaf))));
+        }
+        let Some(report) = self.leader_report() else {
+            return Some(Note::new("LeaderDown", format!("leader {leader} is not serving")));
+        };
+        let quorum = register.enforced();
+        let gone = |voter: &&CopyId| report.standby(voter) == Some(StandbyState::Gone);
+        let present = quorum.voters.len().saturating_sub(1 + quorum.voters.iter().filter(gone).count());
+        if present < quorum.acks.into() {
+            let message = format!(
+                "commits wait: each needs {} replicas to confirm it, and leader {leader} reaches {present}",
+                quorum.acks
+            );
+            return Some(Note::new("WritesWaiting", message));
+        }
+        if report.activity != Activity::Leading {
+            return Some(Note::new("Promoting", format!("{leader} is taking over as leader")));
+        }
+        (!leader_is_up && !heard).then(|| Note::new("LeaderDown", format!("the pod of leader {leader} is not ready")))
+    }
+
+    /// Whether a member may be taken down now, and if not, why. Everything that disturbs a member asks here.
+    pub fn may_go_down(&self, seat: &Seat<'a>) -> Result<(), String> {
+        let others = || self.seats.iter().filter(|other| other.name() != seat.name());
+        let down: Vec<&str> = others().filter(|other| !self.is_up(other)).map(Seat::name).collect();
+        let working = |report: &Report| matches!(report.activity, Activity::Following | Activity::Leading);
+        // A repair never waits for health, and a member that serves no one cannot be missed.
+        if down.is_empty() || !(seat.report().is_some_and(working) && seat.has_ready_pod() && self.votes(seat)) {
+            return Ok(());
+        }
+        let quorum = self.register().map(LeadershipSpec::enforced);
+        let needed = quorum.map_or(0, |quorum| quorum.reports_needed().max(usize::from(quorum.acks) + 1));
+        if others().count() - down.len() >= needed {
+            return Ok(());
+        }
+        Err(format!("{} cannot go down while {} is not up", seat.name(), down.join(" and ")))
+    }
+}

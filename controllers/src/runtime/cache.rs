@@ -1,0 +1,137 @@
+//! One watch per kind, shared by every controller.
+
+use std::{
+    any::TypeId,
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard},
+    time::Duration,
+};
+
+use backon::ExponentialBuilder;
+use futures::{StreamExt, channel::mpsc, future::BoxFuture};
+use kube::{
+    Api, Client,
+    core::DeserializeGuard,
+    runtime::{WatchStreamExt, watcher},
+};
+use shoal_api::names;
+use tokio::sync::watch;
+
+use super::{Key, Kind, World};
+use crate::meta::Meta;
+
+/// The server ends each watch after this long, and the client gives up on one that outlives it. That bounds how long a
+/// dead connection can keep a cache stale.
+const WATCH_SECONDS: u32 = 15;
+
+type Start = fn(Client, Arc<Caches>) -> BoxFuture<'static, ()>;
+
+/// The kinds that a controller reads.
+#[derive(Clone, Default)]
+pub struct Watches(pub(super) BTreeMap<TypeId, Start>);
+
+impl Watches {
+    /// Adds a kind.
+    pub fn and<K: Kind>(mut self) -> Self {
+        self.0.insert(TypeId::of::<K>(), |client, caches| Box::pin(follow::<K>(client, caches)));
+        self
+    }
+
+    /// Whether this kind is among them.
+    pub fn includes(&self, kind: TypeId) -> bool {
+        self.0.contains_key(&kind)
+    }
+}
+
+/// The shared [`World`], and who wants to hear of changes to it.
+#[derive(Default)]
+pub(super) struct Caches {
+    world: RwLock<World>,
+    listeners: Mutex<Vec<(Watches, mpsc::UnboundedSender<Key>)>>,
+    /// The kinds that have been listed once.
+    pub(super) filled: watch::Sender<BTreeSet<TypeId>>,
+}
+
+impl Caches {
+    pub(super) fn world(&self) -> RwLockReadGuard<'_, World> {
+        self.world.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The keys of objects that change, for as long as the receiver lives. A slow listener holds up no other.
+    pub(super) fn listen(&self, watches: Watches) -> mpsc::UnboundedReceiver<Key> {
+        let (sender, receiver) = mpsc::unbounded();
+        self.listeners.lock().unwrap_or_else(PoisonError::into_inner).push((watches, sender));
+        receiver
+    }
+
+    fn change<K: Kind>(&self, namespace: &str, name: &str, new: Option<Arc<K>>) {
+        let mut world = self.world.write().unwrap_or_else(PoisonError::into_inner);
+        let old = match &new {
+            Some(object) => world.put(object.clone()),
+            None => world.remove::<K>(namespace, name),
+        };
+        drop(world);
+        if old == new {
+            return;
+        }
+        let keys: BTreeSet<Key> = old.iter().chain(&new).map(|object| Key::of(object.as_ref())).collect();
+        self.listeners.lock().unwrap_or_else(PoisonError::into_inner).retain(|(watches, sender)| {
+            let interested = watches.includes(TypeId::of::<K>());
+            !interested || keys.iter().all(|key| sender.unbounded_send(key.clone()).is_ok())
+        });
+    }
+
+    fn store<K: Kind>(&self, object: DeserializeGuard<K>) {
+        match object.0 {
+            Ok(mut object) => {
+                object.meta_mut().managed_fields = None;
+                object.trim();
+                let object = Arc::new(object);
+                self.change(object.space(), object.name(), Some(object.clone()));
+            }
+            // Its last readable form stays: an object that cannot be read has not been deleted.
+            Err(invalid) => {
+                let (namespace, name) = (invalid.metadata.namespace, invalid.metadata.name);
+                tracing::warn!(kind = %K::kind(&()), namespace, name, error = invalid.error, "ignoring an unreadable object");
+            }
+        }
+    }
+}
+
+/// Keeps one kind's cache current, for ever.
+async fn follow<K: Kind>(client: Client, caches: Arc<Caches>) {
+    let mut config = watcher::Config::default().timeout(WATCH_SECONDS);
+    if K::LABELLED {
+        config = config.labels(&format!("{}={}", names::MANAGED_BY_LABEL, names::MANAGED_BY));
+    }
+    let retries = ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(100))
+        .with_max_delay(Duration::from_secs(1))
+        .with_jitter()
+        .without_max_times();
+    let api = Api::<DeserializeGuard<K>>::all(client);
+    let mut events = watcher(api, config).backoff(watcher::ExponentialBackoff::from(retries)).boxed();
+    let mut listed = BTreeSet::new();
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(watcher::Event::Apply(object)) => caches.store(object),
+            Ok(watcher::Event::Delete(object)) => caches.change::<K>(object.space(), object.name(), None),
+            Ok(watcher::Event::Init) => listed.clear(),
+            Ok(watcher::Event::InitApply(object)) => {
+                listed.insert((object.space().to_owned(), object.name().to_owned()));
+                caches.store(object);
+            }
+            Ok(watcher::Event::InitDone) => {
+                // What the list lacks was deleted while the watch was down.
+                let cached: Vec<Key> = caches.world().all::<K>().map(|object| Key::of(object.as_ref())).collect();
+                for Key { namespace, name, .. } in cached {
+                    if !listed.remove(&(namespace.clone(), name.clone())) {
+                        caches.change::<K>(&namespace, &name, None);
+                    }
+                }
+                caches.filled.send_if_modified(|filled| filled.insert(TypeId::of::<K>()));
+            }
+            Err(error) => tracing::warn!(kind = %K::kind(&()), %error, "watch failed; trying again"),
+        }
+    }
+}

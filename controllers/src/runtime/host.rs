@@ -1,0 +1,259 @@
+//! Runs controllers against an API server: a queue each, retries with back-off, Events.
+
+use std::{
+    collections::{HashMap, HashSet},
+    pin::pin,
+    sync::Arc,
+    time::Duration,
+};
+
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use chrono::Utc;
+use futures::{FutureExt, StreamExt, channel::mpsc, future, stream};
+use kube::{
+    Client,
+    runtime::{
+        events::{Event, EventType, Recorder, Reporter},
+        scheduler::{ScheduleRequest, scheduler},
+    },
+};
+use tokio::{sync::watch, time::Instant};
+
+use super::{
+    CALL_DEADLINE, Hosted, Key, Note, Target, Verdict, Watches,
+    cache::Caches,
+    execute::{Failure, Writer},
+    metrics::Metrics,
+};
+
+/// How many objects one controller works on at once.
+const CONCURRENCY: usize = 16;
+/// A status is written this long after it changes, so that a burst of changes costs one write and stays out of the way
+/// of a failover.
+const STATUS_DELAY: Duration = Duration::from_millis(250);
+/// The most bytes in an Event's note.
+const NOTE_LIMIT: usize = 1024;
+
+/// Controllers, and the caches that they share.
+pub struct Host {
+    client: Client,
+    controllers: Vec<Arc<dyn Hosted>>,
+    watches: Watches,
+    caches: Arc<Caches>,
+    metrics: Metrics,
+    recorder: Recorder,
+}
+
+/// How a pass ended.
+enum Outcome {
+    Done(Option<Duration>),
+    StatusDeferred,
+    Failed,
+}
+
+impl Host {
+    /// `instance` names this process in Events.
+    pub fn new(
+        client: Client,
+        controllers: Vec<Arc<dyn Hosted>>,
+        instance: &str,
+        registry: &prometheus::Registry,
+    ) -> prometheus::Result<Self> {
+        let watches = Watches(controllers.iter().flat_map(|controller| controller.watched().0).collect());
+        let reporter = Reporter { controller: "shoal.dev/manager".into(), instance: Some(instance.into()) };
+        let recorder = Recorder::new(client.clone(), reporter);
+        Ok(Self {
+            client,
+            controllers,
+            watches,
+            caches: Arc::default(),
+            metrics: Metrics::register(registry)?,
+            recorder,
+        })
+    }
+
+    /// Whether every cache has been filled.
+    pub fn is_synced(&self) -> bool {
+        self.caches.filled.borrow().len() == self.watches.0.len()
+    }
+
+    /// Runs until dropped. Controllers that need leader election run while `leading` is true.
+    pub async fn run(self: Arc<Self>, leading: watch::Receiver<bool>) {
+        let mut tasks = tokio::task::JoinSet::new();
+        for start in self.watches.0.values() {
+            tasks.spawn(start(self.client.clone(), self.caches.clone()));
+        }
+        // An empty cache would read as "everything is missing".
+        let _ = self.caches.filled.subscribe().wait_for(|filled| filled.len() == self.watches.0.len()).await;
+        tracing::info!("caches are filled");
+        for controller in &self.controllers {
+            tasks.spawn(self.clone().supervise(controller.clone(), leading.clone()));
+        }
+        // None of them ends unless it is broken, and a manager without it should not go on.
+        tasks.join_next().await;
+    }
+
+    async fn supervise(self: Arc<Self>, controller: Arc<dyn Hosted>, mut leading: watch::Receiver<bool>) {
+        if controller.every_replica() {
+            return self.dispatch(controller.as_ref()).await;
+        }
+        while leading.wait_for(|leading| *leading).await.is_ok() {
+            tokio::select! {
+                () = self.dispatch(controller.as_ref()) => return,
+                _ = leading.wait_for(|leading| !leading).map(drop) => {}
+            }
+        }
+    }
+
+    /// Passes over each object that may have changed, never twice at once.
+    async fn dispatch(&self, controller: &dyn Hosted) {
+        let writer = Writer { client: self.client.clone(), manager: format!("shoal-{}", controller.name()) };
+        let changes = self.caches.listen(controller.watched());
+        let changed = changes.flat_map(|changed| {
+            let within =
+                (!changed.namespace.is_empty()).then_some((changed.namespace.as_str(), changed.group.as_str()));
+            stream::iter(controller.keys(&self.caches.world(), within))
+        });
+        let at_start = stream::iter(controller.keys(&self.caches.world(), None));
+        let at_once = at_start.chain(changed).map(|message| ScheduleRequest { message, run_at: Instant::now() });
+        let (later, timers) = mpsc::unbounded();
+        let mut queue = pin!(scheduler(stream::select(at_once, timers)));
+
+        let mut passes = stream::FuturesUnordered::new();
+        let mut running = HashSet::<Key>::new();
+        let mut status_due = HashMap::<Key, Instant>::new();
+        let mut backoffs = HashMap::<Key, ExponentialBackoff>::new();
+        loop {
+            let next = {
+                let mut free = queue.as_mut().hold_unless(|key| running.len() < CONCURRENCY && !running.contains(key));
+                tokio::select! {
+                    Some(key) = free.next() => future::Either::Left(key),
+                    Some(ended) = passes.next() => future::Either::Right(ended),
+                    else => return,
+                }
+            };
+            match next {
+                future::Either::Left(key) => {
+                    let due = status_due.get(&key).is_some_and(|due| *due <= Instant::now());
+                    running.insert(key.clone());
+                    let writer = &writer;
+                    passes.push(async move { (self.pass(controller, writer, &key, due).await, key) });
+                }
+                future::Either::Right((outcome, key)) => {
+                    running.remove(&key);
+                    let now = Instant::now();
+                    let again = match outcome {
+                        Outcome::StatusDeferred => Some(*status_due.entry(key.clone()).or_insert(now + STATUS_DELAY)),
+                        Outcome::Failed => {
+                            backoffs.entry(key.clone()).or_insert_with(backoff).next().map(|wait| now + wait)
+                        }
+                        Outcome::Done(wake_after) => {
+                            status_due.remove(&key);
+                            backoffs.remove(&key);
+                            wake_after.map(|wait| now + wait)
+                        }
+                    };
+                    if let Some(run_at) = again {
+                        let _ = later.unbounded_send(ScheduleRequest { message: key, run_at });
+                    }
+                }
+            }
+        }
+    }
+
+    async fn pass(&self, controller: &dyn Hosted, writer: &Writer, key: &Key, status_due: bool) -> Outcome {
+        let name = controller.name();
+        let _timer = self.metrics.latency.with_label_values(&[name]).start_timer();
+        let began = Utc::now();
+        let Some(target) = controller.target(&self.caches.world(), key) else { return Outcome::Done(None) };
+        let mut pass = controller.plan(&self.caches.world(), key, began, None);
+        let write = async |write| {
+            self.metrics.writes.with_label_values(&[name]).inc();
+            writer.write(write).await
+        };
+
+        let (mut failure, mut stale, mut rewrote_primary) = (None, false, false);
+        for next in std::mem::take(&mut pass.writes) {
+            match write(next).await {
+                Ok(written) => rewrote_primary |= written == target,
+                Err(Failure::Stale) => stale = true,
+                Err(Failure::Reported(verdict)) => failure = failure.or(Some(verdict)),
+            }
+        }
+        let mut failed = failure.is_some();
+        if let Some(verdict) = failure {
+            let error = verdict.note().message.as_str();
+            tracing::warn!(controller = name, namespace = key.namespace, object = key.name, error, "a write failed");
+            pass = controller.plan(&self.caches.world(), key, began, Some(verdict));
+        } else if !stale {
+            pass.events.iter().for_each(|note| self.publish(name, &target, EventType::Normal, note));
+        }
+
+        // After a write to the object itself, the status is left to the pass that this write causes.
+        let status = pass.status.filter(|_| failed || !(stale || rewrote_primary));
+        let deferred =
+            status.is_some() && !(status_due || failed) && pass.timings.iter().all(|timing| timing.with_writes);
+        if let Some(status) = status.filter(|_| !deferred) {
+            match (write(status).await, &pass.news) {
+                (Ok(_), Some(Verdict::Stalled(note))) => self.publish(name, &target, EventType::Warning, note),
+                (Ok(_), Some(verdict)) => self.publish(name, &target, EventType::Normal, verdict.note()),
+                (Ok(_), None) => {}
+                (Err(Failure::Stale), _) => stale = true,
+                (Err(Failure::Reported(verdict)), _) => {
+                    let error = verdict.note().message.as_str();
+                    tracing::warn!(
+                        controller = name,
+                        namespace = key.namespace,
+                        object = key.name,
+                        error,
+                        "no status written"
+                    );
+                    failed = true;
+                }
+            }
+        }
+
+        let (result, outcome) = match (failed, stale) {
+            (true, _) => ("error", Outcome::Failed),
+            (_, true) => ("stale", Outcome::Failed),
+            _ => {
+                for timing in pass.timings {
+                    self.metrics
+                        .stage(timing.stage, if timing.with_writes { Utc::now() } else { began } - timing.since);
+                }
+                ("ok", if deferred { Outcome::StatusDeferred } else { Outcome::Done(pass.wake_after) })
+            }
+        };
+        self.metrics.passes.with_label_values(&[name, result]).inc();
+        outcome
+    }
+
+    /// Logs an Event and publishes it in the background. One that is lost is not missed.
+    fn publish(&self, controller: &'static str, about: &Target, type_: EventType, note: &Note) {
+        let (reason, message) = (note.reason.as_str(), note.message.as_str());
+        tracing::info!(controller, namespace = about.namespace, object = %about, reason, "{message}");
+        let event = Event {
+            type_,
+            reason: reason.into(),
+            note: Some(message[..message.floor_char_boundary(NOTE_LIMIT)].into()),
+            action: controller.into(),
+            secondary: None,
+        };
+        let (recorder, about) = (self.recorder.clone(), about.reference());
+        tokio::spawn(async move {
+            tokio::time::sleep(STATUS_DELAY).await;
+            if let Ok(Err(error)) = tokio::time::timeout(CALL_DEADLINE, recorder.publish(&event, &about)).await {
+                tracing::debug!(%error, "an Event was not published");
+            }
+        });
+    }
+}
+
+fn backoff() -> ExponentialBackoff {
+    ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(100))
+        .with_max_delay(Duration::from_secs(15))
+        .with_jitter()
+        .without_max_times()
+        .build()
+}

@@ -1,0 +1,134 @@
+//! How each kind is cached, and which part of it its maker answers for.
+
+use std::fmt::Debug;
+
+use k8s_openapi::{
+    api::{
+        core::v1::{
+            Node, NodeCondition, NodeStatus, PersistentVolumeClaim, Pod, PodSpec, Secret, Service, ServiceAccount,
+        },
+        discovery::v1::EndpointSlice,
+        rbac::v1::{Role, RoleBinding},
+    },
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
+use kube::Resource;
+use serde::{Serialize, de::DeserializeOwned};
+use shoal_api::{Certificate, Database, Formation, Leadership, Member, Operation, Plan, Release, names};
+
+use crate::meta::Meta;
+
+/// A kind that controllers can watch and write.
+pub trait Kind:
+    Resource<DynamicType = ()> + Clone + Debug + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static
+{
+    /// Whether only objects with Shoal's label are cached. Memory then does not grow with the rest of the cluster.
+    const LABELLED: bool = true;
+
+    /// The Database that it belongs to; for a cluster-wide object, its own name.
+    fn group(&self) -> &str {
+        self.label(names::DATABASE_LABEL).unwrap_or_default()
+    }
+
+    /// Drops what no controller reads. A trimmed kind is never written back whole.
+    fn trim(&mut self) {}
+}
+
+impl Kind for Certificate {}
+impl Kind for EndpointSlice {}
+impl Kind for Formation {}
+impl Kind for Leadership {}
+impl Kind for Member {}
+impl Kind for PersistentVolumeClaim {}
+impl Kind for Role {}
+impl Kind for RoleBinding {}
+impl Kind for Secret {}
+impl Kind for Service {}
+impl Kind for ServiceAccount {}
+
+macro_rules! grouped_by_name {
+    ($($kind:ty),+) => {$(
+        impl Kind for $kind {
+            const LABELLED: bool = false;
+
+            fn group(&self) -> &str {
+                self.name()
+            }
+        }
+    )+};
+}
+
+grouped_by_name!(Database, Plan, Release);
+
+impl Kind for Operation {
+    const LABELLED: bool = false;
+
+    fn group(&self) -> &str {
+        &self.spec.database_ref.name
+    }
+}
+
+impl Kind for Pod {
+    fn trim(&mut self) {
+        self.spec = self.spec.take().map(|spec| PodSpec { node_name: spec.node_name, ..Default::default() });
+    }
+}
+
+impl Kind for Node {
+    const LABELLED: bool = false;
+
+    fn group(&self) -> &str {
+        self.name()
+    }
+
+    /// Keeps whether it is ready and since when, so that a heartbeat wakes no controller.
+    fn trim(&mut self) {
+        let conditions = self.status.take().and_then(|status| status.conditions).unwrap_or_default();
+        let ready = conditions.into_iter().filter(|condition| condition.type_ == "Ready");
+        let ready = ready.map(|condition| NodeCondition { last_heartbeat_time: None, ..condition }).collect();
+        *self = Node {
+            metadata: ObjectMeta { name: self.metadata.name.take(), ..Default::default() },
+            spec: None,
+            status: Some(NodeStatus { conditions: Some(ready), ..Default::default() }),
+        };
+    }
+}
+
+/// A kind that is put right when it drifts from what its maker wants.
+pub trait Conform: Kind {
+    /// Takes from `wanted` the part that the maker answers for, and keeps what others have filled in.
+    fn conform(&mut self, wanted: Self);
+}
+
+macro_rules! conform_fields {
+    ($($kind:ty: [$($field:ident),*]),+) => {$(
+        impl Conform for $kind {
+            fn conform(&mut self, wanted: Self) {
+                $(self.$field = wanted.$field;)*
+            }
+        }
+    )+};
+}
+
+conform_fields!(
+    Certificate: [spec],
+    EndpointSlice: [endpoints, ports],
+    Formation: [spec],
+    Member: [spec],
+    Role: [rules],
+    RoleBinding: [subjects],
+    Secret: [data],
+    ServiceAccount: [automount_service_account_token]
+);
+
+impl Conform for Service {
+    fn conform(&mut self, wanted: Self) {
+        let (spec, wanted) = (self.spec.get_or_insert_default(), wanted.spec.unwrap_or_default());
+        spec.type_ = wanted.type_;
+        spec.ports = wanted.ports;
+        spec.selector = wanted.selector;
+        spec.external_ips = wanted.external_ips;
+        spec.external_name = wanted.external_name;
+        spec.internal_traffic_policy = wanted.internal_traffic_policy;
+    }
+}

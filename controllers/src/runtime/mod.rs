@@ -1,0 +1,26 @@
+//! What every controller shares: caches, the order of a pass, writes, status, retries and metrics.
+//!
+//! [`World`], [`Actions`] and [`Hosted::plan`] do no I/O, so tests and the simulation drive them directly. [`Host`]
+//! connects them to an API server.
+
+mod actions;
+mod cache;
+mod controller;
+mod execute;
+mod host;
+mod kinds;
+mod metrics;
+mod status;
+#[cfg(test)]
+mod tests;
+mod world;
+mod write;
+
+pub use actions::{Actions, Note, Stage, Timing, Verdict};
+pub use cache::Watches;
+pub use controller::{Controller, Hosted, Pass};
+pub use execute::CALL_DEADLINE;
+pub use host::Host;
+pub use kinds::{Conform, Kind};
+pub use world::{Key, World};
+pub use write::{Object, Target, Write};
