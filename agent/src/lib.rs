@@ -1,0 +1,16 @@
+//! Process 1 of every database pod.
+//!
+//! [`protocol`] decides, with no I/O. [`run`] observes, asks it for the next step, and has an engine carry that out.
+
+mod api;
+mod children;
+mod engine;
+mod health;
+mod install;
+mod listener;
+pub mod protocol;
+mod run;
+mod store;
+
+pub use install::install;
+pub use run::{Settings, run};

@@ -1,0 +1,186 @@
+//! The agent's dealings with the API server: two watches by name, and its report. In a steady state it writes nothing.
+
+use std::{fmt::Debug, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use backon::ExponentialBuilder;
+use futures::StreamExt;
+use kube::{
+    Api, Client, Resource,
+    api::{Patch, PatchParams},
+    runtime::{WatchStreamExt, watcher},
+};
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use shoal_api::{Leadership, Member, Report};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
+
+use crate::{Settings, protocol::Published};
+
+const CALL_DEADLINE: Duration = Duration::from_secs(2);
+const POLL_PERIOD: Duration = Duration::from_millis(500);
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
+/// Bounds how long a dead connection can go unnoticed by an agent that has no reason to ask.
+const WATCH_SECONDS: u32 = 60;
+
+/// What the API server has said.
+#[derive(Clone, Default)]
+pub(crate) struct Heard {
+    /// The outer `None` is for not having heard yet.
+    leadership: Option<Option<Arc<Leadership>>>,
+    pub(crate) member: Option<Arc<Member>>,
+    /// Whether the last question went unanswered.
+    pub(crate) lost: bool,
+}
+
+impl Heard {
+    pub(crate) fn published(&self) -> Published<'_> {
+        match &self.leadership {
+            None => Published::Unknown,
+            Some(Some(leadership)) if !leadership.spec.is_blank() => Published::Register(&leadership.spec),
+            Some(_) => Published::Blank,
+        }
+    }
+
+    /// The watch and the questions overtake each other, so the older of two answers is dropped.
+    fn learn(&mut self, new: Option<Leadership>) -> bool {
+        let is_old = matches!((&self.leadership, &new), (Some(Some(known)), Some(new))
+            if known.metadata.uid == new.metadata.uid && known.spec.version() >= new.spec.version());
+        if !is_old {
+            self.leadership = Some(new.map(Arc::new));
+        }
+        !is_old
+    }
+}
+
+/// Starts the watches and the publisher of `reports`. While `uneasy`, it also asks for the Leadership outright.
+pub(crate) fn connect(
+    settings: &Settings,
+    reports: watch::Receiver<Option<Report>>,
+    uneasy: watch::Receiver<bool>,
+) -> Result<watch::Receiver<Heard>> {
+    let mut config = kube::Config::incluster()?;
+    (config.connect_timeout, config.default_retry) = (Some(CALL_DEADLINE), false);
+    let client = Client::try_from(config)?;
+    let leaderships = Api::<Leadership>::namespaced(client.clone(), &settings.namespace);
+    let members = Api::<Member>::namespaced(client, &settings.namespace);
+    let (heard, receiver) = watch::channel(Heard::default());
+    let (database, member) = (settings.database.clone(), settings.member.clone());
+
+    tokio::spawn(publish(members.clone(), member.clone(), reports, receiver.clone()));
+    tokio::spawn(async move {
+        loop {
+            let on_leadership = |leadership| _ = heard.send_if_modified(|heard| heard.learn(leadership));
+            let on_member = |member: Option<Member>| heard.send_modify(|heard| heard.member = member.map(Arc::new));
+            tokio::select! {
+                () = follow(leaderships.clone(), &database, on_leadership) => {}
+                () = follow(members.clone(), &member, on_member) => {}
+                // Connections that sat through an outage are not to be trusted: the watches start again.
+                () = ask_until_back(&leaderships, &database, uneasy.clone(), &heard) => {}
+            }
+        }
+    });
+    Ok(receiver)
+}
+
+async fn follow<K>(api: Api<K>, name: &str, seen: impl Fn(Option<K>))
+where
+    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    let config = watcher::Config::default().fields(&format!("metadata.name={name}")).timeout(WATCH_SECONDS);
+    let retries = ExponentialBuilder::new()
+        .with_min_delay(RETRY_PAUSE)
+        .with_max_delay(CALL_DEADLINE)
+        .with_jitter()
+        .without_max_times();
+    let mut events = watcher(api, config).backoff(watcher::ExponentialBackoff::from(retries)).boxed();
+    let mut listed = None;
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(watcher::Event::Init) => listed = None,
+            Ok(watcher::Event::InitApply(object)) => listed = Some(object),
+            Ok(watcher::Event::InitDone) => seen(listed.take()),
+            Ok(watcher::Event::Apply(object)) => seen(Some(object)),
+            Ok(watcher::Event::Delete(_)) => seen(None),
+            Err(error) => tracing::warn!(name, %error, "watch failed; trying again"),
+        }
+    }
+}
+
+/// Ends when the API server answers after having failed to.
+async fn ask_until_back(
+    api: &Api<Leadership>,
+    name: &str,
+    mut uneasy: watch::Receiver<bool>,
+    heard: &watch::Sender<Heard>,
+) {
+    loop {
+        if !*uneasy.borrow() {
+            heard.send_if_modified(|heard| std::mem::take(&mut heard.lost));
+            if uneasy.wait_for(|uneasy| *uneasy).await.is_err() {
+                return std::future::pending().await;
+            }
+        }
+        sleep(POLL_PERIOD).await;
+        let answer = timeout(CALL_DEADLINE, api.get_opt(name)).await.ok().and_then(Result::ok);
+        let is_back = heard.borrow().lost && answer.is_some();
+        heard.send_modify(|heard| {
+            heard.lost = answer.is_none();
+            answer.map(|leadership| heard.learn(leadership));
+        });
+        if is_back {
+            return;
+        }
+    }
+}
+
+/// Keeps the Member's status equal to the latest report. A write that timed out may still land late, so what the
+/// watch shows is checked too.
+async fn publish(
+    api: Api<Member>,
+    name: String,
+    mut reports: watch::Receiver<Option<Report>>,
+    mut heard: watch::Receiver<Heard>,
+) {
+    let parameters = PatchParams::apply("shoal-agent").force();
+    let (mut written, mut last_seen) = (None, None);
+    loop {
+        let seen = heard.borrow_and_update().member.clone();
+        let seen_version = seen.as_ref().and_then(|member| member.metadata.resource_version.clone());
+        if let Some(member) = seen.filter(|_| seen_version != last_seen) {
+            (written, last_seen) = (member.report().cloned(), seen_version);
+        }
+        let wanted = reports.borrow_and_update().clone();
+        if wanted.is_some() && wanted != written {
+            let body =
+                json!({"apiVersion": Member::api_version(&()), "kind": Member::kind(&()), "status": {"agent": wanted}});
+            match timeout(CALL_DEADLINE, api.patch_status(&name, &parameters, &Patch::Apply(body))).await {
+                Ok(Ok(_)) => {
+                    written = wanted;
+                    // The events of this and earlier writes are not news.
+                    last_seen =
+                        heard.borrow().member.as_ref().and_then(|member| member.metadata.resource_version.clone());
+                }
+                failure => {
+                    let error = failure.map_or("no answer in time".into(), |answer| {
+                        answer.err().map(|error| error.to_string()).unwrap_or_default()
+                    });
+                    tracing::warn!(error, "cannot report; trying again");
+                    written = None;
+                    sleep(RETRY_PAUSE).await;
+                    continue;
+                }
+            }
+        }
+        let changed = tokio::select! {
+            changed = reports.changed() => changed,
+            changed = heard.changed() => changed,
+        };
+        if changed.is_err() {
+            return;
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! The configuration files. They live in the pod's scratch folder, so that no clone or rewind carries them along and
+//! every start begins with no upstream.
+
+use std::{
+    fs,
+    io::Write,
+    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use shoal_api::{CopyId, Quorum, Term, names};
+
+use super::{PORT, REPLICATOR, SUPERUSER, accounts};
+use crate::protocol::Upstream;
+
+const MEBI: u64 = 1 << 20;
+/// Connections for clients. A standby must allow as many as its leader, so this does not follow from memory.
+const CLIENT_CONNECTIONS: u64 = 100;
+/// Connections that clients can never take: for the agent, and for other members.
+const RESERVED: (u64, u64) = (5, 20);
+
+/// What the settings follow from.
+#[derive(Clone, Copy)]
+pub(super) struct Sizing {
+    pub(super) memory: u64,
+    pub(super) millicores: u32,
+    pub(super) volume: u64,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Role {
+    Replica { source: Option<Source> },
+    Leader { term: Term, quorum: Quorum },
+}
+
+/// Where a replica receives from.
+#[derive(Clone, PartialEq)]
+pub(super) struct Source {
+    pub(super) upstream: Upstream,
+    pub(super) conninfo: String,
+    pub(super) slot: String,
+}
+
+pub(super) struct Config {
+    sizing: Sizing,
+    pub(super) role: Role,
+    /// Whether clients are admitted.
+    pub(super) open: bool,
+    pub(super) failure_timeout: Duration,
+}
+
+fn scratch(name: &str) -> PathBuf {
+    Path::new(names::RUN_DIR).join(name)
+}
+
+pub(super) fn main_file() -> PathBuf {
+    scratch("postgresql.conf")
+}
+
+/// The password for one term's leader. Without this file, no receiver that was configured for that term can log in.
+pub(super) fn password_file(term: Term) -> PathBuf {
+    scratch(&format!("pgpass-{term}"))
+}
+
+pub(super) fn write_password_file(path: &Path) -> Result<()> {
+    let password = accounts::credential(names::keys::REPLICATION_PASSWORD)?.replace('\\', r"\\").replace(':', r"\:");
+    replace(path, &format!("*:*:*:{REPLICATOR}:{password}\n"))
+}
+
+/// The server may read a file at any moment, so it is replaced whole.
+fn replace(path: &Path, text: &str) -> Result<()> {
+    let fresh = path.with_extension("new");
+    let mut file = fs::OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&fresh)?;
+    file.write_all(text.as_bytes())
+        .and_then(|()| fs::rename(&fresh, path))
+        .with_context(|| format!("writing {}", path.display()))
+}
+
+/// `synchronous_standby_names`. The leader may be in the list, as it never connects to itself.
+pub(super) fn standby_names(quorum: &Quorum) -> String {
+    let names: Vec<String> = quorum.voters.iter().map(|voter| format!("\"{voter}\"")).collect();
+    if quorum.acks == 0 { String::new() } else { format!("ANY {} ({})", quorum.acks, names.join(", ")) }
+}
+
+/// The replication slot of one copy in one term. Only that term's leader has it, so a receiver cannot attach to another
+/// server that comes by the leader's address.
+pub(super) fn slot(term: Term, copy: &CopyId) -> String {
+    format!("shoal_{term}_{}", copy.as_str().rsplit('.').next().unwrap_or_default())
+}
+
+impl Config {
+    pub(super) fn new(sizing: Sizing) -> Self {
+        let failure_timeout = shoal_api::Timing::default().failure_timeout.0;
+        Self { sizing, role: Role::Replica { source: None }, open: false, failure_timeout }
+    }
+
+    /// The configuration for a start.
+    pub(super) fn reset(&mut self, role: Role, volume: u64) {
+        (self.role, self.open, self.sizing.volume) = (role, false, volume);
+    }
+
+    pub(super) fn write(&self) -> Result<()> {
+        if let Role::Replica { source: Some(source) } = &self.role {
+            write_password_file(&password_file(source.upstream.term))?;
+        }
+        replace(&scratch("pg_hba.conf"), &self.host_rules())?;
+        replace(&scratch("pg_ident.conf"), "")?;
+        let lines = self
+            .settings()
+            .into_iter()
+            .map(|(name, value)| format!("{name} = '{}'\n", value.replace('\\', r"\\").replace('\'', "''")));
+        replace(&main_file(), &lines.collect::<String>())
+    }
+
+    /// Only the pod itself reaches the socket. Everything else takes TLS and SCRAM.
+    fn host_rules(&self) -> String {
+        let clients = if self.open { "scram-sha-256" } else { "reject" };
+        format!(
+            "local all {SUPERUSER} trust\n\
+             hostssl replication,postgres {REPLICATOR} all scram-sha-256\n\
+             hostssl all {SUPERUSER},{REPLICATOR} all reject\n\
+             hostssl all all all {clients}\n"
+        )
+    }
+
+    fn settings(&self) -> Vec<(&'static str, String)> {
+        let path = |folder: &str, file: &str| format!("{folder}/{file}");
+        // Long enough that the election, which goes by the failure timeout, comes first.
+        let link_timeout = format!("{}ms", (self.failure_timeout * 2 + Duration::from_secs(1)).as_millis());
+        let fixed = [
+            ("listen_addresses", "*"),
+            ("unix_socket_directories", names::RUN_DIR),
+            ("ssl", "on"),
+            ("ssl_min_protocol_version", "TLSv1.2"),
+            ("password_encryption", "scram-sha-256"),
+            ("tcp_keepalives_idle", "60"),
+            ("tcp_keepalives_interval", "10"),
+            ("tcp_keepalives_count", "6"),
+            // A node may offer huge pages that the pod's cgroup does not, and touching one then kills the server.
+            ("huge_pages", "off"),
+            ("log_line_prefix", "%m [%p] %q%u@%d "),
+            ("log_timezone", "UTC"),
+            ("timezone", "UTC"),
+            ("default_text_search_config", "pg_catalog.english"),
+            // The agent decides what follows a crash, and a replica is usually faster than recovery.
+            ("restart_after_crash", "off"),
+            ("recovery_init_sync_method", "syncfs"),
+            ("wal_level", "replica"),
+            ("wal_log_hints", "on"),
+            ("max_wal_senders", "32"),
+            ("max_replication_slots", "32"),
+            ("max_worker_processes", "32"),
+            ("wal_receiver_status_interval", "1s"),
+            ("wal_retrieve_retry_interval", "500ms"),
+        ];
+        let mut settings: Vec<_> = fixed.into_iter().map(|(name, value)| (name, value.to_owned())).collect();
+        settings.extend([
+            ("port", PORT.to_string()),
+            ("hba_file", path(names::RUN_DIR, "pg_hba.conf")),
+            ("ident_file", path(names::RUN_DIR, "pg_ident.conf")),
+            ("ssl_cert_file", path(names::TLS_DIR, names::keys::CERTIFICATE)),
+            ("ssl_key_file", path(names::TLS_DIR, names::keys::PRIVATE_KEY)),
+            ("max_connections", (CLIENT_CONNECTIONS + RESERVED.0 + RESERVED.1).to_string()),
+            ("superuser_reserved_connections", RESERVED.0.to_string()),
+            ("reserved_connections", RESERVED.1.to_string()),
+            ("wal_sender_timeout", link_timeout.clone()),
+            ("wal_receiver_timeout", link_timeout),
+        ]);
+        settings.extend(self.sizing.settings());
+        match &self.role {
+            Role::Leader { quorum, .. } => settings.push(("synchronous_standby_names", standby_names(quorum))),
+            Role::Replica { source } => {
+                // Whether commits wait at all is a flag that the checkpointer sets in its own time. On a replica it is
+                // set from the start, so that it cannot be late at a promotion.
+                settings.push(("synchronous_standby_names", "ANY 1 (nobody)".into()));
+                settings.extend(source.iter().map(|source| ("primary_conninfo", source.conninfo.clone())));
+                settings.extend(source.iter().map(|source| ("primary_slot_name", source.slot.clone())));
+            }
+        }
+        settings
+    }
+}
+
+impl Sizing {
+    fn settings(self) -> Vec<(&'static str, String)> {
+        let Self { memory, millicores, volume } = self;
+        let size = |bytes: u64, least: u64, most: u64| format!("{}MB", (bytes / MEBI).clamp(least, most));
+        let cores = (millicores / 1000).clamp(1, 24);
+        vec![
+            ("shared_buffers", size(memory / 4, 16, 1 << 20)),
+            ("effective_cache_size", size(memory / 4 * 3, 16, 1 << 24)),
+            ("maintenance_work_mem", size(memory / 16, 8, 2048)),
+            ("work_mem", size(memory / 2 / CLIENT_CONNECTIONS, 1, 256)),
+            ("max_parallel_workers", cores.to_string()),
+            ("max_parallel_workers_per_gather", (cores / 2).min(4).to_string()),
+            ("max_parallel_maintenance_workers", (cores / 2).min(4).to_string()),
+            ("min_wal_size", size(volume / 32, 32, 1024)),
+            ("max_wal_size", size(volume / 8, 48, 16 * 1024)),
+            // Every member keeps this much, for a rewind and for the replicas that it may come to lead.
+            ("wal_keep_size", size(volume / 16, 48, 1024)),
+            // A missing replica never fills the leader's volume. Past this, it is cloned again.
+            ("max_slot_wal_keep_size", size(volume / 4, 64, 1 << 20)),
+        ]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn value(config: &Config, name: &str) -> Option<String> {
+        config.settings().into_iter().find(|(other, _)| *other == name).map(|(_, value)| value)
+    }
+
+    #[test]
+    fn settings_follow_the_pod() {
+        let config = Config::new(Sizing { memory: 8 << 30, millicores: 4000, volume: 100 << 30 });
+        for (name, wanted) in
+            [("shared_buffers", "2048MB"), ("max_parallel_workers", "4"), ("max_slot_wal_keep_size", "25600MB")]
+        {
+            assert_eq!(value(&config, name).unwrap(), wanted, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_start_has_no_upstream_no_archive_and_no_clients() {
+        let config = Config::new(Sizing { memory: 1 << 27, millicores: 10, volume: 1 << 29 });
+        assert_eq!(value(&config, "primary_conninfo"), None);
+        assert_eq!(value(&config, "restore_command"), None);
+        assert!(config.host_rules().ends_with("hostssl all all all reject\n"));
+    }
+
+    #[test]
+    fn voters_are_named_by_copy() {
+        let voters = vec![CopyId::new("a-1", 1), CopyId::new("a-2", 2)];
+        assert_eq!(
+            standby_names(&Quorum { voters: voters.clone(), acks: 1 }),
+            r#"ANY 1 ("a-1.00000001", "a-2.00000002")"#
+        );
+        assert_eq!(standby_names(&Quorum { voters, acks: 0 }), "");
+    }
+}

@@ -1,0 +1,112 @@
+//! Making the data directory, and readying it for a start.
+
+use std::{
+    fs::{self, File, Permissions},
+    io::ErrorKind,
+    os::unix::fs::PermissionsExt,
+    path::Path,
+};
+
+use anyhow::{Context, Result, ensure};
+use shoal_api::{CopyId, names};
+use tokio::time::timeout;
+
+use super::{Postgres, SUPERUSER, config, timeline, wal};
+use crate::protocol::Upstream;
+
+/// An error other than absence does not count as absence: that would give the copy up.
+pub(super) fn exists(data: &Path) -> bool {
+    data.join("global/pg_control").try_exists().unwrap_or(true)
+}
+
+fn remove(path: &Path) -> Result<()> {
+    match if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
+        Err(error) if error.kind() != ErrorKind::NotFound => {
+            Err(error).with_context(|| format!("removing {}", path.display()))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// One call for the whole volume, where the tools would sync each file in turn.
+fn sync(data: &Path) -> Result<()> {
+    Ok(nix::unistd::syncfs(File::open(data)?)?)
+}
+
+pub(super) fn prepare(data: &Path, major: u32, standby: bool) -> Result<()> {
+    let found = fs::read_to_string(data.join("PG_VERSION")).context("reading the data's version")?;
+    ensure!(
+        found.trim() == major.to_string(),
+        "the volume holds PostgreSQL {0} and the Release is {major}; delete the Database, keeping its volumes, and apply it with version \"{0}\"",
+        found.trim(),
+    );
+    // The kubelet may have opened it to the pod's group, which PostgreSQL refuses.
+    fs::set_permissions(data, Permissions::from_mode(0o700))?;
+    // No server runs, and in a new container the pid in a lock file may be anyone's.
+    remove(&data.join("postmaster.pid"))?;
+    remove(&Path::new(names::RUN_DIR).join(format!(".s.PGSQL.{}.lock", super::PORT)))?;
+    // ALTER SYSTEM would override the quorum and the upstream.
+    remove(&data.join("postgresql.auto.conf"))?;
+    remove(&data.join("promote"))?;
+    if !standby {
+        return remove(&data.join("standby.signal"));
+    }
+    let log = data.join("pg_wal");
+    timeline::forget_beyond(&log, wal::end(&log, None)?.term)?;
+    for slot in fs::read_dir(data.join("pg_replslot"))? {
+        remove(&slot?.path())?;
+    }
+    File::create(data.join("standby.signal"))?;
+    Ok(File::open(data)?.sync_all()?)
+}
+
+impl Postgres {
+    pub(super) async fn initialise(&mut self) -> Result<()> {
+        self.on_disk(remove).await?;
+        let mut command = self.command("initdb");
+        command.arg("-D").arg(&self.data).args(["--username", SUPERUSER]);
+        command.args(["--data-checksums", "--encoding=UTF8", "--locale=C.UTF-8", "--auth=reject", "--no-sync"]);
+        self.children.run(&mut command).await?;
+        self.on_disk(sync).await
+    }
+
+    /// Makes sure of the leader and of a slot on it, and returns how the tools reach it.
+    async fn tool_source(&self, upstream: Upstream, copy: &CopyId, tool: &str) -> Result<String> {
+        let reserve = async { self.remote.leader(upstream).await?.reserve(copy).await };
+        timeout(self.config.failure_timeout * 2, reserve).await.context("the leader does not answer")??;
+        let password_file = Path::new(names::RUN_DIR).join("pgpass-tools");
+        config::write_password_file(&password_file)?;
+        Ok(self.remote.conninfo(upstream.address, tool, &password_file))
+    }
+
+    pub(super) async fn clone_from(&mut self, upstream: Upstream, copy: &CopyId) -> Result<()> {
+        let source = self.tool_source(upstream, copy, "pg_basebackup").await?;
+        self.on_disk(remove).await?;
+        let mut command = self.command("pg_basebackup");
+        command.arg("-D").arg(&self.data).args(["--dbname", &source, "--slot", &config::slot(upstream.term, copy)]);
+        command.args(["--wal-method=stream", "--checkpoint=fast", "--no-sync", "--no-manifest", "--no-password"]);
+        // Its own heavy writing may keep it from answering as promptly as a replica must.
+        command.env("PGOPTIONS", "-c wal_sender_timeout=60s");
+        self.children.run(&mut command).await?;
+        self.on_disk(sync).await
+    }
+
+    pub(super) async fn rewind(&mut self, upstream: Upstream, copy: &CopyId) -> Result<()> {
+        let source = self.tool_source(upstream, copy, "pg_rewind").await?;
+        let mut command = self.command("pg_rewind");
+        command.arg("-D").arg(&self.data).args(["--source-server", &source, "--no-ensure-shutdown", "--no-sync"]);
+        self.children.run(&mut command).await?;
+        self.on_disk(move |data| {
+            sync(data)?;
+            let log = data.join("pg_wal");
+            ensure!(wal::end(&log, None)?.term == upstream.term, "the rewind did not reach timeline {}", upstream.term);
+            let label = fs::read_to_string(data.join("backup_label")).context("reading where the rewind left off")?;
+            ensure!(
+                timeline::holds_start_of(&log, &label)?,
+                "the leader no longer has the log that follows the rewind"
+            );
+            Ok(())
+        })
+        .await
+    }
+}

@@ -1,0 +1,256 @@
+//! PostgreSQL 16, 17 and 18. A term is a timeline, and a copy's name is its `application_name`.
+
+mod accounts;
+mod config;
+mod datadir;
+mod leader;
+mod monitor;
+mod remote;
+mod replica;
+mod server;
+mod session;
+mod timeline;
+mod wal;
+
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail};
+use nix::sys::statvfs::statvfs;
+use shoal_api::{Position, names};
+use tokio::{task::spawn_blocking, time::Instant};
+
+use self::{
+    config::{Config, Role, Sizing},
+    remote::Remote,
+    server::Server,
+};
+use super::{Engine, Probe};
+use crate::{
+    Settings,
+    children::Children,
+    protocol::{Leader, Manner, Mode, Outcome, Replica, Step, View},
+};
+
+const PORT: u16 = 5432;
+const SUPERUSER: &str = "postgres";
+/// The role that members use with each other.
+const REPLICATOR: &str = "shoal_replication";
+/// How many failure timeouts the server may leave its own agent unanswered.
+const HANG_LIMIT: u32 = 3;
+/// How often mounted Secrets are read again.
+const CHORE_PERIOD: Duration = Duration::from_secs(5);
+
+pub(crate) struct Postgres {
+    children: Children,
+    /// The folder of the engine's programs, or empty to use the PATH.
+    programs: PathBuf,
+    major: u32,
+    data: PathBuf,
+    remote: Remote,
+    /// What the configuration files say.
+    config: Config,
+    server: Option<Server>,
+    leading: leader::Leading,
+    /// The mounted Secrets, as they were when last acted on.
+    secrets: Vec<u8>,
+    chores_due: Instant,
+}
+
+impl Postgres {
+    pub(crate) async fn new(settings: &Settings, children: Children) -> Result<Self> {
+        let major = settings.engine_version.numbers().next().context("--engine-version has no number")?;
+        let debian = PathBuf::from(format!("/usr/lib/postgresql/{major}/bin"));
+        let host = names::service_host(&names::read_write_service(&settings.database), &settings.namespace);
+        let sizing = Sizing { memory: settings.memory.0, millicores: settings.cpu.0, volume: volume_size()? };
+        Ok(Self {
+            children,
+            programs: if debian.is_dir() { debian } else { PathBuf::new() },
+            major,
+            data: Path::new(names::VOLUME_DIR).join("pgdata"),
+            remote: Remote { host },
+            config: Config::new(sizing),
+            server: None,
+            leading: leader::Leading::default(),
+            secrets: mounted_secrets(),
+            chores_due: Instant::now(),
+        })
+    }
+
+    /// A program of the engine's, out of reach of the `PG*` variables that the image sets.
+    fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(self.programs.join(program));
+        for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"PG")) {
+            command.env_remove(name);
+        }
+        command.env("LC_ALL", "C.UTF-8").current_dir(names::RUN_DIR);
+        command
+    }
+
+    fn server(&self) -> Result<&Server> {
+        self.server.as_ref().context("the server is not running")
+    }
+
+    /// Runs blocking work on the data directory off the loop's thread.
+    async fn on_disk<T: Send + 'static>(&self, work: impl FnOnce(&Path) -> Result<T> + Send + 'static) -> Result<T> {
+        let data = self.data.clone();
+        spawn_blocking(move || work(&data)).await?
+    }
+
+    /// Has the server read its configuration again.
+    fn reconfigure(&mut self) -> Result<()> {
+        self.config.write()?;
+        self.server()?.reload();
+        Ok(())
+    }
+
+    /// The last valid record in `pg_wal`. The server's own positions fall short after a restart and while replay lags.
+    async fn measure(&self) -> Result<Position> {
+        let replayed = self
+            .server
+            .as_ref()
+            .and_then(Server::sample)
+            .filter(|sample| sample.in_recovery)
+            .map(|sample| sample.offset);
+        self.on_disk(move |data| wal::end(&data.join("pg_wal"), replayed)).await
+    }
+
+    async fn start(&mut self, role: Role) -> Result<()> {
+        let (standby, major) = (matches!(role, Role::Replica { .. }), self.major);
+        self.on_disk(move |data| datadir::prepare(data, major, standby)).await?;
+        self.config.reset(role, volume_size()?);
+        self.config.write()?;
+        self.leading = leader::Leading::default();
+        let mut command = self.command("postgres");
+        command.arg("-D").arg(&self.data).arg(format!("--config-file={}", config::main_file().display()));
+        let child = self.children.spawn(&mut command)?;
+        self.server.insert(Server::new(child, &self.data, self.config.failure_timeout)).started().await
+    }
+
+    async fn stop(&mut self, manner: Manner) -> Result<()> {
+        if let Some(server) = &mut self.server {
+            server.stop(manner, self.config.failure_timeout).await?;
+        }
+        self.forget_server();
+        Ok(())
+    }
+
+    fn forget_server(&mut self) {
+        self.server = None;
+        self.leading = leader::Leading::default();
+    }
+
+    /// Passes on a renewed certificate, a changed password or a changed timeout, with no restart.
+    async fn chores(&mut self, failure_timeout: Duration) -> Result<()> {
+        let secrets = mounted_secrets();
+        if secrets != self.secrets || failure_timeout != self.config.failure_timeout {
+            self.config.failure_timeout = failure_timeout;
+            self.reconfigure()?;
+            self.leading.accounts_changed();
+            self.secrets = secrets;
+        }
+        self.drop_unused_slots().await
+    }
+}
+
+impl Engine for Postgres {
+    async fn observe(&mut self, failure_timeout: Duration) -> View {
+        if self.server.as_ref().is_some_and(Server::has_exited) {
+            tracing::warn!("the server has exited");
+            if let Err(error) = self.stop(Manner::Abrupt).await {
+                tracing::warn!("{error:#}");
+            }
+        }
+        if self.server.is_none() {
+            self.config.failure_timeout = failure_timeout;
+        } else if Instant::now() >= self.chores_due {
+            self.chores_due = Instant::now() + CHORE_PERIOD;
+            if let Err(error) = self.chores(failure_timeout).await {
+                tracing::warn!("{error:#}");
+            }
+        }
+        self.keep_barrier().await;
+
+        let has_data = datadir::exists(&self.data);
+        let Some(server) = &self.server else { return View { has_data, mode: Mode::Stopped } };
+        let (sample, open) = (server.sample(), self.config.open);
+        let mode = match &self.config.role {
+            _ if server.has_exited() || server.silence() >= failure_timeout * HANG_LIMIT => Mode::Hung,
+            Role::Replica { source } => Mode::Replica(Replica {
+                answering: sample.is_some(),
+                upstream: source.as_ref().map(|source| source.upstream),
+                receiving: source.is_some() && sample.is_some_and(|sample| sample.receiving),
+                open,
+            }),
+            Role::Leader { term, quorum } => {
+                let sample = sample.filter(|sample| sample.timeline == Some(*term));
+                Mode::Leader(Leader {
+                    term: *term,
+                    answering: sample.is_some(),
+                    open,
+                    quorum: quorum.clone(),
+                    barrier: self.leading.barrier(),
+                    offset: sample.as_ref().map_or(0, |sample| sample.offset),
+                    links: sample.map(|sample| sample.links.clone()).unwrap_or_default(),
+                })
+            }
+        };
+        View { has_data, mode }
+    }
+
+    async fn changed(&mut self) {
+        match &mut self.server {
+            Some(server) => server.changed().await,
+            None => std::future::pending().await,
+        }
+    }
+
+    async fn perform(&mut self, step: &Step) -> Result<Outcome> {
+        match step {
+            Step::Measure => return self.measure().await.map(Outcome::Measured),
+            Step::Survey { upstream, copy } => {
+                return self.survey(*upstream, copy.as_ref()).await.map(Outcome::Surveyed);
+            }
+            Step::Initialise => self.initialise().await?,
+            Step::Clone { upstream, copy } => self.clone_from(*upstream, copy).await?,
+            Step::Rewind { upstream, copy } => self.rewind(*upstream, copy).await?,
+            Step::StartReplica => self.start(Role::Replica { source: None }).await?,
+            Step::StartLeader { term, quorum } => {
+                self.start(Role::Leader { term: *term, quorum: quorum.clone() }).await?
+            }
+            Step::Follow { upstream, copy } => self.follow(*upstream, copy).await?,
+            Step::Detach => self.detach().await?,
+            Step::Drain => self.drain().await?,
+            Step::Promote { term, quorum } => self.promote(*term, quorum).await?,
+            Step::Enforce(quorum) => self.enforce(quorum)?,
+            Step::Open => {
+                self.config.open = true;
+                self.reconfigure().inspect_err(|_| self.config.open = false)?;
+            }
+            Step::Stop(manner) => self.stop(*manner).await?,
+            Step::Wait | Step::Exit | Step::Save(_) => bail!("{step} is not a step of the engine's"),
+        }
+        Ok(Outcome::Done)
+    }
+
+    fn probe(&self) -> impl Probe + use<> {
+        remote::LeaderProbe::new(self.remote.clone())
+    }
+}
+
+fn volume_size() -> Result<u64> {
+    let volume = statvfs(names::VOLUME_DIR).context("reading the volume's size")?;
+    Ok(volume.blocks() * volume.fragment_size())
+}
+
+fn mounted_secrets() -> Vec<u8> {
+    let files = [
+        Path::new(names::TLS_DIR).join(names::keys::CERTIFICATE),
+        Path::new(names::CREDENTIALS_DIR).join(names::keys::PASSWORD),
+        Path::new(names::CREDENTIALS_DIR).join(names::keys::REPLICATION_PASSWORD),
+    ];
+    files.iter().flat_map(|file| std::fs::read(file).unwrap_or_default()).collect()
+}

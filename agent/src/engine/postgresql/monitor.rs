@@ -1,0 +1,124 @@
+//! Watches the local server from a task of its own, so that a slow server never holds up the agent's loop.
+
+use std::{convert::Infallible, path::Path, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use shoal_api::{CopyId, Term, names};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::UnixStream,
+    sync::watch,
+    time::{Instant, sleep},
+};
+use tokio_postgres::{Row, types::PgLsn};
+
+use super::{
+    PORT,
+    session::{self, Session, TIMELINE},
+};
+use crate::protocol::Link;
+
+const QUICK: Duration = Duration::from_millis(10);
+const CALM: Duration = Duration::from_millis(500);
+
+/// What the server said of itself.
+#[derive(Debug, PartialEq)]
+pub(super) struct Sample {
+    pub(super) in_recovery: bool,
+    /// The timeline that it writes on, once it is out of recovery.
+    pub(super) timeline: Option<Term>,
+    /// How far it has replayed or, out of recovery, flushed.
+    pub(super) offset: u64,
+    pub(super) receiving: bool,
+    pub(super) links: Vec<Link>,
+}
+
+#[derive(Clone)]
+pub(super) struct Pulse {
+    /// The last sign of life. A refusal is one too.
+    pub(super) at: Instant,
+    pub(super) answer: Option<(Arc<Session>, Arc<Sample>)>,
+}
+
+/// Samples the server for ever: quickly until the moment in `hurry`, and then at leisure.
+pub(super) async fn run(pulse: watch::Sender<Pulse>, mut hurry: watch::Receiver<Instant>, knock_period: Duration) {
+    loop {
+        if is_listening().await
+            && let Err(error) = converse(&pulse, &mut hurry, knock_period).await
+        {
+            tracing::debug!("the server does not answer: {error:#}");
+        }
+        pulse.send_replace(Pulse { at: Instant::now(), answer: None });
+        rest(&mut hurry).await;
+    }
+}
+
+/// The server's own word that it accepts connections. Trying earlier would fill its log with refusals.
+async fn is_listening() -> bool {
+    let lock = std::fs::read_to_string(Path::new(names::VOLUME_DIR).join("pgdata/postmaster.pid")).unwrap_or_default();
+    matches!(lock.lines().nth(7).map(str::trim), Some("ready"))
+}
+
+async fn rest(hurry: &mut watch::Receiver<Instant>) {
+    let period = if Instant::now() < *hurry.borrow_and_update() { QUICK } else { CALM };
+    tokio::select! {
+        () = sleep(period) => {}
+        Ok(()) = hurry.changed() => {}
+    }
+}
+
+async fn converse(
+    pulse: &watch::Sender<Pulse>,
+    hurry: &mut watch::Receiver<Instant>,
+    knock_period: Duration,
+) -> Result<Infallible> {
+    let session = Arc::new(Session::local().await?);
+    let query = format!(
+        "select pg_is_in_recovery(), {TIMELINE},
+                case when pg_is_in_recovery() then pg_last_wal_replay_lsn() else pg_current_wal_flush_lsn() end,
+                exists (select from pg_stat_wal_receiver where status = 'streaming'),
+                link.application_name, link.flush_lsn, link.replay_lsn
+         from (select) as server
+         left join pg_stat_replication as link on link.state in ('catchup', 'streaming') and link.replay_lsn is not null"
+    );
+    let statement = session.prepare(&query).await?;
+    let mut knocked = Instant::now();
+    loop {
+        let sample = read(&session.query(&statement, &[]).await?)?;
+        if knocked.elapsed() >= knock_period {
+            knock().await?;
+            knocked = Instant::now();
+        }
+        pulse.send_replace(Pulse { at: Instant::now(), answer: Some((session.clone(), Arc::new(sample))) });
+        rest(hurry).await;
+    }
+}
+
+fn read(rows: &[Row]) -> Result<Sample> {
+    let offset =
+        |row: &Row, column| Ok::<_, anyhow::Error>(row.try_get::<_, Option<PgLsn>>(column)?.map_or(0, u64::from));
+    let mut links = Vec::new();
+    for row in rows {
+        if let Some(copy) = row.try_get::<_, Option<&str>>(4)?.and_then(CopyId::parse) {
+            links.push(Link { copy, flushed: offset(row, 5)?, applied: offset(row, 6)? });
+        }
+    }
+    let row = rows.first().ok_or_else(|| anyhow::anyhow!("no row"))?;
+    Ok(Sample {
+        in_recovery: row.try_get(0)?,
+        timeline: session::timeline(row.try_get(1)?),
+        offset: offset(row, 2)?,
+        receiving: row.try_get(3)?,
+        links,
+    })
+}
+
+/// An open session outlives a frozen postmaster. Asking a new connection about TLS proves that it still forks, at far
+/// less than the cost of a login.
+async fn knock() -> Result<()> {
+    const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
+    let mut socket = UnixStream::connect(Path::new(names::RUN_DIR).join(format!(".s.PGSQL.{PORT}"))).await?;
+    socket.write_all(&SSL_REQUEST).await?;
+    socket.read_u8().await?;
+    Ok(())
+}

@@ -1,0 +1,74 @@
+//! How a member comes by a copy that can follow the leader: initialising, cloning and rewinding.
+
+use shoal_api::LeadershipSpec;
+
+use super::{Agent, CopyState, Manner, Mode, Published, Relation, Seen, Step, Upstream, Work, decide::save};
+
+/// How many times an engine may fail to start on a cloned or rewound copy before that copy is given up.
+const STARTS_TO_SETTLE: u32 = 3;
+
+impl Agent {
+    /// Only the founder initialises, and only on a volume that has never been part of a database.
+    pub(super) fn found(&mut self, seen: &Seen) -> Step {
+        if !seen.founder || !matches!(seen.published, Published::Blank) || seen.disk.built().is_some() {
+            return Step::Wait;
+        }
+        if seen.disk.copy.is_some() && self.work == Some(Work::Pending(Step::Initialise)) {
+            return Step::Initialise;
+        }
+        self.work = Some(Work::Pending(Step::Initialise));
+        save(seen.disk.with_copy(self.new_copy(), CopyState::Building))
+    }
+
+    pub(super) fn follow(&mut self, seen: &Seen, register: &LeadershipSpec, upstream: Upstream) -> Step {
+        let disk = seen.disk;
+        if let Some(Work::Pending(
+            step @ (Step::Clone { upstream: source, copy } | Step::Rewind { upstream: source, copy }),
+        )) = &self.work
+            && *source == upstream
+            && disk.copy.as_ref().is_some_and(|marked| marked.id == *copy && marked.state == CopyState::Building)
+        {
+            return step.clone();
+        }
+
+        let usable = disk.built().filter(|copy| match copy.state {
+            // Without the leader that it came from, the log that it needs to settle may be nowhere.
+            CopyState::Settling(term) => term == upstream.term && self.setbacks.starts <= STARTS_TO_SETTLE,
+            _ => true,
+        });
+        let usable = usable.filter(|_| !seen.is_discarded()).map(|copy| &copy.id);
+        // A replica that receives nothing may have fallen off the end of the leader's log.
+        let is_dry = self.dry_since.is_some_and(|since| seen.now >= since + register.timing.failure_timeout.0);
+        let relation = self.relation.filter(|(surveyed, relation)| {
+            *surveyed == upstream && !is_dry && (usable.is_some() || *relation == Relation::Clone)
+        });
+
+        // No copy is touched before a living leader, who holds every acknowledged commit, has answered.
+        match (relation.map(|(_, relation)| relation), usable, &seen.engine.mode) {
+            (Some(Relation::Rewind), Some(copy), Mode::Stopped) if self.drained => {
+                self.work = Some(Work::Pending(Step::Rewind { upstream, copy: copy.clone() }));
+                save(disk.with_copy(copy.clone(), CopyState::Building))
+            }
+            (Some(Relation::Clone), ..) => seen.stopped(Manner::Abrupt, || {
+                let copy = self.new_copy();
+                self.work = Some(Work::Pending(Step::Clone { upstream, copy: copy.clone() }));
+                save(disk.with_copy(copy, CopyState::Building))
+            }),
+            (None, Some(_), Mode::Stopped) if self.setbacks.starts == 0 => Step::StartReplica,
+            (None, ..) => Step::Survey { upstream, copy: usable.cloned() },
+            (_, _, Mode::Stopped) => Step::StartReplica,
+            (Some(Relation::Rewind), _, Mode::Replica(replica)) if replica.upstream.is_some() => Step::Detach,
+            (Some(Relation::Rewind), _, Mode::Replica(replica)) if replica.answering => Step::Drain,
+            (Some(Relation::Follow), Some(copy), Mode::Replica(replica)) => {
+                if replica.upstream.is_none() && (replica.answering || disk.whole().is_none()) {
+                    Step::Follow { upstream, copy: copy.clone() }
+                } else if !replica.open && replica.receiving && seen.now >= self.closed_until {
+                    Step::Open
+                } else {
+                    Step::Wait
+                }
+            }
+            _ => Step::Wait,
+        }
+    }
+}

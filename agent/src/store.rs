@@ -1,0 +1,86 @@
+//! The agent's file on the volume.
+
+use std::{
+    fs::{self, File},
+    io::{ErrorKind, Write},
+    path::Path,
+};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::Disk;
+
+const FILE: &str = "shoal.json";
+/// The version of the volume's layout.
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Stored<D> {
+    format: u32,
+    #[serde(flatten)]
+    disk: D,
+}
+
+/// A missing file is an empty volume. An unreadable one is an error, never a reason to start afresh.
+pub(crate) fn load(volume: &Path) -> Result<Disk> {
+    let path = volume.join(FILE);
+    let bytes = match fs::read(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Disk::default()),
+        other => other.with_context(|| format!("reading {}", path.display()))?,
+    };
+    let damaged = || format!("{} is damaged; delete this member's claim and pod to clone it afresh", path.display());
+    let Stored::<serde_json::Value> { format, disk } = serde_json::from_slice(&bytes).with_context(damaged)?;
+    ensure!(
+        format == FORMAT,
+        "the volume has format {format}, which a later agent wrote; this one reads format {FORMAT}"
+    );
+    serde_json::from_value(disk).with_context(damaged)
+}
+
+/// Replaces the file, whole or not at all, and returns once that is durable.
+pub(crate) fn save(volume: &Path, disk: &Disk) -> Result<()> {
+    let fresh = volume.join(FILE).with_extension("new");
+    let write = || -> Result<()> {
+        let mut file = File::create(&fresh)?;
+        file.write_all(&serde_json::to_vec(&Stored { format: FORMAT, disk })?)?;
+        file.sync_all()?;
+        fs::rename(&fresh, volume.join(FILE))?;
+        Ok(File::open(volume)?.sync_all()?)
+    };
+    write().with_context(|| format!("writing {FILE}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::CopyState;
+
+    /// Volumes in this form exist. It must open for as long as Shoal does.
+    const FORMAT_1: &str = r#"{"format":1,"copy":{"id":"orders-2.0000002a","state":{"Settling":3}},"led":2,"register":
+        {"lineage":"orders-1.00000007","term":3,"revision":9,"leader":"orders-1.00000007","address":"10.0.0.7",
+        "voters":["orders-1.00000007","orders-2.0000002a"],"acks":1,"timing":{"failureTimeout":"2s","maxReplicaLag":"10s"}}}"#;
+
+    #[test]
+    fn format_1_opens_and_survives_a_rewrite() {
+        let volume = tempfile::tempdir().unwrap();
+        assert_eq!(load(volume.path()).unwrap(), Disk::default());
+        fs::write(volume.path().join(FILE), FORMAT_1).unwrap();
+        let disk = load(volume.path()).unwrap();
+        assert_eq!(disk.copy.as_ref().unwrap().state, CopyState::Settling(shoal_api::Term(3)));
+        assert_eq!(disk.register.as_ref().unwrap().quorum.voters.len(), 2);
+        save(volume.path(), &disk).unwrap();
+        assert_eq!(load(volume.path()).unwrap(), disk);
+    }
+
+    #[test]
+    fn a_damaged_or_later_file_is_not_an_empty_volume() {
+        let volume = tempfile::tempdir().unwrap();
+        for (text, cause) in
+            [("", "damaged"), (r#"{"format":1,"copy":7}"#, "damaged"), (r#"{"format":2}"#, "later agent")]
+        {
+            fs::write(volume.path().join(FILE), text).unwrap();
+            assert!(load(volume.path()).unwrap_err().to_string().contains(cause), "{text}");
+        }
+    }
+}
