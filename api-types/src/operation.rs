@@ -30,13 +30,7 @@ use crate::{CopyId, LocalRef, Span, Standing, Term, Time};
         "rule": "[has(self.switchover), has(self.restart), has(self.resync), has(self.recover)].exists_one(set, set)",
         "message": "set exactly one of switchover, restart, resync and recover, as in `switchover: {}`",
     },
-    {
-        "rule": ["switchover", "restart", "resync"].iter().fold(
-            "self.databaseRef == oldSelf.databaseRef".to_owned(),
-            |rule, job| format!("{rule} && has(self.{job}) == has(oldSelf.{job}) && (!has(self.{job}) || self.{job} == oldSelf.{job})"),
-        ),
-        "message": "the job of an Operation never changes; make another Operation",
-    },
+    {"rule": same_job(), "message": "the job of an Operation never changes; make another Operation"},
 ]))]
 #[serde(rename_all = "camelCase")]
 pub struct OperationSpec {
@@ -61,6 +55,13 @@ pub struct OperationSpec {
     /// Stops it after the step under way, as deleting it does. Finished steps stay done.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cancel: bool,
+}
+
+/// Only `recover.acceptDataLoss`, `timeout` and `cancel` may change.
+fn same_job() -> String {
+    let same =
+        |job| format!(" && has(self.{job}) == has(oldSelf.{job}) && (!has(self.{job}) || self.{job} == oldSelf.{job})");
+    format!("self.databaseRef == oldSelf.databaseRef{}", ["switchover", "restart", "resync"].map(same).concat())
 }
 
 /// A planned change of leader.

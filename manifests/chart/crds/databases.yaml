@@ -231,6 +231,15 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              defaultDeletionPolicy:
+                description: >-
+                  The Plan's `deletionPolicy`, which holds where the spec has none. Without
+                  either, volumes are retained.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be Retain or Delete
+                  rule: self.lowerAscii() in ["retain", "delete"]
               establishedAt:
                 description: >-
                   When it first had a leader. From then on, Shoal never starts it empty, whatever

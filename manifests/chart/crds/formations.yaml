@@ -146,13 +146,6 @@ spec:
                     - message: must be a version such as "17" or "17.10"
                       rule: "type(self) == int ? self > 0 : self.matches(r'^\\d{1,4}(\\.\\d{1,4}){0,2}$')"
                 type: object
-              deletionPolicy:
-                description: "Retain or Delete: what deleting the Database does to its volumes."
-                maxLength: 32
-                type: string
-                x-kubernetes-validations:
-                - message: must be Retain or Delete
-                  rule: self.lowerAscii() in ["retain", "delete"]
               durability:
                 description: "Strict or Preferred: whether commits wait for missing replicas."
                 maxLength: 32
@@ -314,7 +307,6 @@ spec:
                 type: object
             required:
             - defaults
-            - deletionPolicy
             - durability
             - established
             - members
@@ -405,7 +397,7 @@ spec:
                         maxLength: 63
                         type: string
                       term:
-                        description: The term.
+                        description: The term whose leader is to step down.
                         format: int64
                         maximum: 4294967295.0
                         minimum: 0.0
@@ -438,22 +430,11 @@ spec:
                     maxItems: 64
                     type: array
                   recovery:
-                    description: Asks for a member to be named leader of a term, however few have voted.
-                    properties:
-                      member:
-                        description: The member to lead.
-                        maxLength: 63
-                        type: string
-                      term:
-                        description: The term.
-                        format: int64
-                        maximum: 4294967295.0
-                        minimum: 0.0
-                        type: integer
-                    required:
-                    - member
-                    - term
-                    type: object
+                    description: Asks for this term to be called, and to get a leader however few vote in it.
+                    format: int64
+                    maximum: 4294967295.0
+                    minimum: 0.0
+                    type: integer
                   restarting:
                     description: The one of them whose turn it is.
                     maxLength: 63

@@ -115,9 +115,11 @@ spec:
               rule: "[has(self.switchover), has(self.restart), has(self.resync), has(self.recover)].exists_one(set, set)"
             - message: the job of an Operation never changes; make another Operation
               rule: >-
-                self.databaseRef == oldSelf.databaseRef && self.?switchover ==
-                oldSelf.?switchover && self.?restart == oldSelf.?restart && self.?resync == oldSelf.?resync &&
-                has(self.recover) == has(oldSelf.recover)
+                self.databaseRef == oldSelf.databaseRef && has(self.switchover) ==
+                has(oldSelf.switchover) && (!has(self.switchover) || self.switchover == oldSelf.switchover)
+                && has(self.restart) == has(oldSelf.restart) && (!has(self.restart) ||
+                self.restart == oldSelf.restart) && has(self.resync) == has(oldSelf.resync) &&
+                (!has(self.resync) || self.resync == oldSelf.resync)
           status:
             description: How far the job has come.
             properties:
