@@ -87,11 +87,8 @@ impl Agent {
             self.standbys = Default::default();
         }
         let has_led = register.is_some_and(|register| seen.disk.led == Some(register.term));
-        if !has_led || well {
-            self.interrupted_at = None;
-        } else if !matches!(seen.engine.mode, Mode::Leader(_)) {
-            self.interrupted_at.get_or_insert(seen.now);
-        }
+        let interrupted = has_led && !matches!(seen.engine.mode, Mode::Leader(_));
+        self.interrupted_at = interrupted.then(|| self.interrupted_at.unwrap_or(seen.now));
         if well {
             self.setbacks = Setbacks::default();
         } else if seen
