@@ -18,16 +18,16 @@ The lab is still up. To go on by hand:
     PGSSLMODE=verify-full PGSSLROOTCERT=/tmp/orders-ca.crt psql "$(secret uri)"
 "#;
 
-pub async fn show(lab: &Lab) -> Result<()> {
+pub async fn show(lab: &Lab, namespace: &str) -> Result<()> {
     let manifest =
         std::fs::read_to_string(lab.repository().join(EXAMPLE)).with_context(|| format!("cannot read {EXAMPLE}"))?;
     progress(format_args!("Applying {EXAMPLE}\n\n{manifest}"));
-    lab.apply("default", &manifest).await?;
+    lab.apply(namespace, &manifest).await?;
 
     progress("Waiting for three members");
-    let orders = Database::new(&lab.client().await?, "default", "orders");
+    let orders = Database::new(&lab.client().await?, namespace, "orders");
     orders.await_ready(3, PATIENCE).await?;
-    println!("\n{}", lab.kubectl(&["get", "database", "orders"]).await?);
+    println!("\n{}", lab.kubectl(&["get", "database", "orders", "--namespace", namespace]).await?);
 
     let binding = orders.binding().await?;
     progress(format_args!("Writing through {} with Secret orders-app and sslmode=verify-full", binding.host));
@@ -45,7 +45,7 @@ pub async fn show(lab: &Lab) -> Result<()> {
     .await?;
     println!("a replica has order {id}: {item}");
 
-    let node = lab.node_of("default", &orders.leader().await?).await?;
+    let node = lab.node_of(namespace, &orders.leader().await?).await?;
     println!("{NEXT_STEPS}");
     println!("  cargo lab stop {node}                     # power off the leader's node; `start` brings it back");
     println!("  cargo lab down                           # remove it all");

@@ -21,6 +21,7 @@ pub use testing::audit::{AuditLog, Write};
 pub use testing::database::{Database, shoal_api};
 pub use testing::ledger::{Ledger, Outcome, Report};
 pub use testing::postgres::{Binding, Route};
+pub use testing::readers::{Readers, Sightings};
 pub use wait::eventually;
 
 /// Tells the person at the terminal what takes the time.

@@ -61,7 +61,7 @@ enum Command {
     #[command(hide = true)]
     Provision,
     #[command(hide = true)]
-    DemoInside,
+    DemoInside { namespace: String },
 }
 
 fn main() -> ExitCode {
@@ -80,7 +80,7 @@ async fn execute(command: Command) -> Result<ExitCode> {
     match command {
         Command::Demo => {
             up(&lab).await?;
-            return lab.run_inside(std::env::current_exe()?, &["demo-inside"]).await.map(exit_code);
+            return lab.run_inside(std::env::current_exe()?, &["demo-inside", "default"]).await.map(exit_code);
         }
         Command::Up { without_shoal } => {
             if without_shoal {
@@ -111,7 +111,7 @@ async fn execute(command: Command) -> Result<ExitCode> {
         Command::Boot { node } => match init::boot(&lab, node)? {},
         Command::Init { node } => match init::init(&lab, node)? {},
         Command::Provision => provisioner::serve(&lab).await?,
-        Command::DemoInside => demo::show(&lab).await?,
+        Command::DemoInside { namespace } => demo::show(&lab, &namespace).await?,
     }
     Ok(ExitCode::SUCCESS)
 }

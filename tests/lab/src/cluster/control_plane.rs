@@ -30,6 +30,7 @@ impl Lab {
             "kubeconfig" => kubeconfig.display(),
             "leader-elect" => false,
             "secure-port" => 0,
+            "node-monitor-grace-period" => "20s",
             "root-ca-file" => self.credential("ca.crt").display(),
             "service-account-private-key-file" => self.credential("accounts.key").display(),
             "flex-volume-plugin-dir" => self.state().join("volume-plugins").display(),

@@ -78,7 +78,7 @@ impl Lab {
     }
 
     /// A copy of `shoal-lab`, which tests can start and a rebuild cannot disturb.
-    pub(crate) fn own_program(&self) -> PathBuf {
+    pub fn own_program(&self) -> PathBuf {
         self.state().join("shoal-lab")
     }
 

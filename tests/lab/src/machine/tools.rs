@@ -14,6 +14,7 @@ const NEEDED_GIB: u64 = 6;
 
 const DEBIAN_PACKAGES: &[&str] = &[
     "binutils",
+    "buildah",
     "busybox-static",
     "conntrack",
     "containerd",

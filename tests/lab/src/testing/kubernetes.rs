@@ -94,6 +94,17 @@ impl Lab {
         self.exec(namespace, pod, SIGNAL_POSTMASTER, &[signal]).await.map(drop)
     }
 
+    /// Sends a signal to a pod's agent. The node's runtime does it, since a process 1 ignores `STOP` and `KILL` that
+    /// come from inside its own container.
+    pub async fn signal_agent(&self, namespace: &str, pod: &str, signal: &str) -> Result<()> {
+        let shown =
+            r#"--output=jsonpath={.spec.nodeName} {.status.containerStatuses[?(@.name=="engine")].containerID}"#;
+        let place = self.kubectl(&["get", "pod", pod, "--namespace", namespace, shown]).await?;
+        let (node, container) = place.split_once(" containerd://").with_context(|| format!("{pod} is not running"))?;
+        self.ctr(node.parse()?).args(["tasks", "kill", "--signal", &format!("SIG{signal}"), container]).run().await?;
+        Ok(())
+    }
+
     /// The node that a pod is scheduled to.
     pub async fn node_of(&self, namespace: &str, pod: &str) -> Result<Node> {
         let name = self.kubectl(&["get", "pod", pod, "-n", namespace, "--output=jsonpath={.spec.nodeName}"]).await?;

@@ -56,7 +56,7 @@ pub struct Report {
 /// and reconnect after any error. Dropping the ledger stops them.
 pub struct Ledger {
     run: i64,
-    dialer: Dialer,
+    pub(super) dialer: Dialer,
     entries: watch::Sender<Vec<Entry>>,
     writers: JoinSet<()>,
 }
@@ -108,14 +108,18 @@ impl Ledger {
     pub async fn finish(mut self) -> Result<Report> {
         let end = Instant::now();
         self.writers.shutdown().await;
-        let present = eventually("the ledger can be read", SETTLING, || async {
-            let client = self.dialer.connect().await?;
-            let rows = client.query("select n from ledger where run = $1", &[&self.run]).await?;
-            rows.iter().map(|row| Ok(row.try_get(0)?)).collect::<Result<BTreeSet<i64>>>()
-        })
-        .await?;
+        let present = present(&self.dialer, self.run).await?;
         Ok(audit(&self.entries.borrow(), &present, end))
     }
+}
+
+/// The rows of a run that the table holds now.
+pub(super) async fn present(dialer: &Dialer, run: i64) -> Result<BTreeSet<i64>> {
+    eventually("the ledger can be read", SETTLING, || async {
+        let rows = dialer.connect().await?.query("select n from ledger where run = $1", &[&run]).await?;
+        rows.iter().map(|row| Ok(row.try_get(0)?)).collect()
+    })
+    .await
 }
 
 async fn write(dialer: Dialer, run: i64, rows: Arc<AtomicI64>, entries: watch::Sender<Vec<Entry>>) {

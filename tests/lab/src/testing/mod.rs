@@ -6,3 +6,4 @@ mod diagnostics;
 pub mod kubernetes;
 pub mod ledger;
 pub mod postgres;
+pub mod readers;
