@@ -1,0 +1,68 @@
+//! What the end-to-end tests and the chaos runs share: a tenant, their databases, and the cluster around them.
+//!
+//! Objects are read as JSON, so that a test depends only on what a user can see.
+
+pub mod chaos;
+mod cluster;
+mod db;
+mod members;
+mod objects;
+mod operation;
+mod saturation;
+mod tenant;
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+pub use cluster::{MANAGER_NAMESPACE, Managers, restore};
+pub use db::Db;
+pub use objects::{Objects, check_condition, items, name_of, text};
+pub use operation::Operation;
+pub use saturation::{fill_connections, saturate};
+use shoal_lab::Ledger;
+pub use tenant::{Reach, Tenant};
+
+/// How long any one wait may take. It is far above what a wait needs, since no test judges speed.
+pub const PATIENCE: Duration = Duration::from_secs(150);
+
+/// Repeats `attempt` until it succeeds, for at most [`PATIENCE`].
+pub async fn until<T, F: Future<Output = Result<T>>>(description: &str, attempt: impl FnMut() -> F) -> Result<T> {
+    shoal_lab::eventually(description, PATIENCE, attempt).await
+}
+
+/// Waits until a write that is sent from now on is acknowledged.
+pub async fn await_writes(ledger: &Ledger) -> Result<()> {
+    ledger.await_write_after(std::time::Instant::now(), PATIENCE).await
+}
+
+/// Ends a ledger, and fails unless writes work and the database kept every promise that it made.
+pub async fn check_nothing_lost(ledger: Ledger) -> Result<()> {
+    await_writes(&ledger).await?;
+    let report = ledger.finish().await?;
+    ensure!(report.lost.is_empty() && report.phantom.is_empty(), "a promise was broken: {report:?}");
+    Ok(())
+}
+
+/// Fails unless `message` holds each of `parts`.
+pub fn check_mentions(message: &str, parts: &[&str]) -> Result<()> {
+    for part in parts {
+        ensure!(message.contains(part), "`{part}` is missing from: {message}");
+    }
+    Ok(())
+}
+
+/// Fails, showing both sides, unless they are equal.
+#[macro_export]
+macro_rules! ensure_eq {
+    ($found:expr, $wanted:expr) => {
+        match (&$found, &$wanted) {
+            (found, wanted) => ::anyhow::ensure!(
+                *found == *wanted,
+                "{}:{}: `{}` is {found:?}, not {wanted:?}",
+                file!(),
+                line!(),
+                stringify!($found)
+            ),
+        }
+    };
+}

@@ -1,0 +1,49 @@
+//! `cargo lab chaos`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+use shoal_e2e::chaos::{self, Budget};
+use shoal_e2e::{Reach, Tenant, saturate};
+
+const USUAL_MINUTES: u32 = 10;
+
+/// Injects random faults under load, and fails if a write is lost or a database does not heal.
+#[derive(Parser)]
+#[command(name = "cargo lab chaos", bin_name = "cargo lab chaos")]
+struct Options {
+    /// Stop after this long; 10 unless --faults is given
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    minutes: Option<u32>,
+    /// Stop after this many faults
+    #[arg(long, value_name = "N")]
+    faults: Option<std::num::NonZeroUsize>,
+    /// Fixes the faults and their order; random when left out
+    #[arg(long, value_name = "S")]
+    seed: Option<u64>,
+    /// No faults: saturate the CPUs and max_connections, and fail on any election
+    #[arg(long, conflicts_with_all = ["faults", "seed"])]
+    saturate: bool,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let options = Options::parse();
+    let length = Duration::from_secs(60) * options.minutes.unwrap_or(USUAL_MINUTES);
+    let result = if options.saturate {
+        Tenant::scope("saturate", Reach::Namespace, async |tenant| saturate(tenant, length).await).await
+    } else {
+        let time = (options.minutes.is_some() || options.faults.is_none()).then_some(length);
+        let budget = Budget { time, faults: options.faults.map(Into::into) };
+        let seed = options.seed.unwrap_or_else(|| rand::random::<u32>().into());
+        Tenant::scope("chaos", Reach::Cluster, async |tenant| chaos::run(tenant, seed, budget).await).await
+    };
+    result.map_or_else(
+        |error| {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}

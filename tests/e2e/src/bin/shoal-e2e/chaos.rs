@@ -1,0 +1,16 @@
+//! A short sample of what `cargo lab chaos` does at length.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use shoal_e2e::Tenant;
+use shoal_e2e::chaos::{self, Budget};
+
+tests! {
+    Cluster:
+        a_minute_of_random_faults_loses_nothing;
+}
+
+async fn a_minute_of_random_faults_loses_nothing(tenant: &Tenant) -> Result<()> {
+    chaos::run(tenant, 1, Budget { time: Some(Duration::from_secs(60)), faults: None }).await
+}

@@ -1,0 +1,150 @@
+//! The loss of a leader whose node and network are sound.
+
+use anyhow::{Result, ensure};
+use futures::future::try_join_all;
+use serde_json::json;
+use shoal_e2e::{Managers, Tenant, await_writes, check_condition, check_nothing_lost, ensure_eq, items, until};
+use shoal_lab::Route;
+
+tests! {
+    Namespace:
+        a_crashed_frozen_or_deleted_leader_is_replaced,
+        a_frozen_agent_loses_nothing,
+        a_reader_that_blocks_replay_holds_up_no_failover,
+        a_leader_killed_while_voters_change_loses_nothing,
+        of_two_members_only_one_that_holds_everything_leads;
+    Cluster:
+        seven_members_survive_the_loss_of_three;
+}
+
+const STAGES: [&str; 5] = ["detect", "fence", "elect", "promote", "route"];
+
+async fn a_crashed_frozen_or_deleted_leader_is_replaced(tenant: &Tenant) -> Result<()> {
+    let db = tenant.provision(3).await?;
+    let (ledger, managers) = (db.ledger().await?, Managers::of(tenant));
+    let series = STAGES.map(|stage| format!("shoal_failover_stage_seconds_count{{stage=\"{stage}\""));
+    let before = try_join_all(series.iter().map(|series| managers.metric(series))).await?;
+
+    for signal in ["KILL", "STOP"] {
+        let old = db.leader().await?;
+        db.signal_postmaster(&old, signal).await?;
+        db.await_leader_other_than(&old).await?;
+        await_writes(&ledger).await?;
+        db.await_whole(3).await?;
+    }
+
+    let (old, term) = (db.leader().await?, db.term().await?);
+    db.delete_pod(&old).await?;
+    ensure!(db.term().await? > term, "the pod of {old} went before it had handed over");
+    db.await_leader_other_than(&old).await?;
+    db.await_whole(3).await?;
+
+    for (series, before) in series.iter().zip(before) {
+        ensure!(managers.metric(series).await? > before, "{series}}} did not rise");
+    }
+    check_nothing_lost(ledger).await
+}
+
+async fn a_frozen_agent_loses_nothing(tenant: &Tenant) -> Result<()> {
+    let db = tenant.provision(3).await?;
+    let (old, ledger) = (db.leader().await?, db.ledger().await?);
+    db.signal_agent(&old, "STOP").await?;
+    until("the kubelet has noticed", || async { check_condition(&tenant.get("Pod", &old).await?, "Ready=False") })
+        .await?;
+    await_writes(&ledger).await?;
+    db.await_whole(3).await?;
+    check_nothing_lost(ledger).await
+}
+
+async fn a_reader_that_blocks_replay_holds_up_no_failover(tenant: &Tenant) -> Result<()> {
+    let db = tenant.provision(3).await?;
+    let [old, replicas @ ..] = db.roles::<3>().await?;
+    db.write("first").await?;
+    let ledger = db.ledger().await?;
+
+    let mut readers = Vec::new();
+    for replica in &replicas {
+        db.await_answer(replica, "select note from notes", "first").await?;
+        db.admin(replica, &["alter system set max_standby_streaming_delay = -1", "select pg_reload_conf()"]).await?;
+        let reader = db.binding().await?.connect_to(db.address(replica).await?).await?;
+        reader.batch_execute("begin; select from notes").await?;
+        readers.push(reader);
+    }
+    db.connect(Route::ReadWrite).await?.batch_execute("alter table notes add column extra text").await?;
+    for replica in &replicas {
+        let blocked = "select wait_event_type from pg_stat_activity where backend_type = 'startup'";
+        db.await_answer(replica, blocked, "Lock").await?;
+    }
+    await_writes(&ledger).await?;
+
+    db.signal_postmaster(&old, "KILL").await?;
+    db.await_leader_other_than(&old).await?;
+    await_writes(&ledger).await?;
+    drop(readers);
+    db.await_whole(3).await?;
+    check_nothing_lost(ledger).await
+}
+
+/// The simulation tries every step of a change; this meets whichever step the real engine is at.
+async fn a_leader_killed_while_voters_change_loses_nothing(tenant: &Tenant) -> Result<()> {
+    let db = tenant.provision(3).await?;
+    let ledger = db.ledger().await?;
+    for members in [5, 3] {
+        let (leader, before) = (db.leader().await?, db.register().await?);
+        db.edit(json!({"members": members})).await?;
+        until("the voters begin to change", || async {
+            let register = db.register().await?;
+            ensure!(register["voters"] != before["voters"] || !register["next"].is_null(), "they have not");
+            Ok(())
+        })
+        .await?;
+        db.signal_postmaster(&leader, "KILL").await?;
+        db.await_leader_other_than(&leader).await?;
+        db.await_whole(members).await?;
+    }
+    check_nothing_lost(ledger).await
+}
+
+async fn of_two_members_only_one_that_holds_everything_leads(tenant: &Tenant) -> Result<()> {
+    let db = tenant.provision(2).await?;
+    let [leader, replica] = db.roles().await?;
+    let (ledger, term) = (db.ledger().await?, db.term().await?);
+    db.suspend().await?;
+    db.delete_pod(&replica).await?;
+    let backlog = "create table backlog as select repeat('x', 500) from generate_series(1, 60000)";
+    db.connect(Route::ReadWrite).await?.batch_execute(backlog).await?;
+    db.write("alone").await?;
+
+    // One session waits for the replica and ends the leader, so that hardly any time passes between the two.
+    let on_connection = r#"psql -h /run/shoal -U postgres -XAtq -c "do \$\$ begin
+        while not exists (select from pg_stat_replication) loop
+            perform pg_sleep(0.002), pg_stat_clear_snapshot();
+        end loop; end \$\$" && kill -KILL "$(head -n 1 /var/lib/shoal/pgdata/postmaster.pid)""#;
+    tokio::try_join!(db.shell(&leader, on_connection, &[]), db.resume())?;
+    until("an election was called", || async {
+        ensure!(db.term().await? > term, "none was");
+        Ok(())
+    })
+    .await?;
+
+    db.await_whole(2).await?;
+    db.await_notes(Route::ReadWrite, &["alone"]).await?;
+    check_nothing_lost(ledger).await
+}
+
+/// It runs alone for its size.
+async fn seven_members_survive_the_loss_of_three(tenant: &Tenant) -> Result<()> {
+    let db = tenant.provision(7).await?;
+    let ([leader, first, second, ..], ledger) = (db.roles::<7>().await?, db.ledger().await?);
+    db.suspend().await?;
+    try_join_all([&leader, &first, &second].map(|member| db.crash_pod(member))).await?;
+    db.await_leader_other_than(&leader).await?;
+    await_writes(&ledger).await?;
+    db.await_condition("Degraded=True/MembersMissing").await?;
+    let register = db.register().await?;
+    ensure_eq!((items(&register["voters"]).len(), register["acks"].as_u64()), (7, Some(3)));
+
+    db.resume().await?;
+    db.await_whole(7).await?;
+    check_nothing_lost(ledger).await
+}

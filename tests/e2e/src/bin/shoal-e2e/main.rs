@@ -1,0 +1,93 @@
+//! The end-to-end tests. `cargo lab test [FILTER]` runs them against a real cluster.
+
+/// Lists a file's tests, each an `async fn(&Tenant) -> Result<()>`, under how far it reaches.
+macro_rules! tests {
+    ($($reach:ident: $($test:ident),+;)+) => {
+        pub fn tests() -> Vec<crate::Test> {
+            vec![$($(crate::Test {
+                module: module_path!(),
+                name: stringify!($test),
+                reach: shoal_e2e::Reach::$reach,
+                body: |tenant| Box::pin($test(tenant)),
+            }),+),+]
+        }
+    };
+}
+
+mod chaos;
+mod engine;
+mod failover;
+mod lifecycle;
+mod manager;
+mod nodes;
+mod operations;
+mod packaging;
+mod partitions;
+mod repair;
+mod replicas;
+mod security;
+mod validation;
+
+use std::process::ExitCode;
+use std::sync::RwLock;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::future::LocalBoxFuture;
+use libtest_mimic::{Arguments, Trial};
+use shoal_e2e::{Reach, Tenant};
+
+/// More tests than this at once starve each other on a small machine.
+const SIDE_BY_SIDE: usize = 3;
+const DEADLINE: Duration = Duration::from_secs(600);
+
+/// Shared by the tests that stay in their namespace, and held alone by each of the others.
+static CLUSTER: RwLock<()> = RwLock::new(());
+
+struct Test {
+    module: &'static str,
+    name: &'static str,
+    reach: Reach,
+    body: fn(&Tenant) -> LocalBoxFuture<'_, Result<()>>,
+}
+
+impl Test {
+    fn run(&self) -> Result<()> {
+        let _shared = (self.reach == Reach::Namespace).then(|| CLUSTER.read());
+        let _alone = (self.reach == Reach::Cluster).then(|| CLUSTER.write());
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        runtime.block_on(Tenant::scope(self.name, self.reach, async |tenant| {
+            tokio::time::timeout(DEADLINE, (self.body)(tenant)).await.context("the test hung")?
+        }))
+    }
+
+    fn into_trial(self) -> Trial {
+        let file = self.module.rsplit("::").next().unwrap_or_default();
+        let kind = if self.reach == Reach::Cluster { "alone" } else { "" };
+        Trial::test(format!("{file}::{}", self.name), move || Ok(self.run().map_err(|error| format!("{error:#}"))?))
+            .with_kind(kind)
+    }
+}
+
+fn main() -> ExitCode {
+    let mut arguments = Arguments::from_args();
+    arguments.test_threads.get_or_insert(SIDE_BY_SIDE);
+    let files = [
+        lifecycle::tests(),
+        validation::tests(),
+        security::tests(),
+        repair::tests(),
+        engine::tests(),
+        packaging::tests(),
+        failover::tests(),
+        replicas::tests(),
+        operations::tests(),
+        manager::tests(),
+        partitions::tests(),
+        nodes::tests(),
+        chaos::tests(),
+    ];
+    let mut tests: Vec<Test> = files.into_iter().flatten().collect();
+    tests.sort_by_key(|test| test.reach == Reach::Cluster);
+    libtest_mimic::run(&arguments, tests.into_iter().map(Test::into_trial).collect()).exit_code()
+}

@@ -1,0 +1,95 @@
+//! The manager as a process: idle, killed, stopped, and run from outside.
+
+use std::fs::File;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use shoal_e2e::{MANAGER_NAMESPACE, Managers, Tenant, ensure_eq, name_of, text, until};
+use shoal_lab::Route;
+use tokio::process::{Child, Command};
+
+tests! {
+    Cluster:
+        a_healthy_database_causes_no_write_for_a_minute,
+        provisioning_survives_the_death_of_every_manager,
+        managers_outside_the_cluster_run_only_the_chosen_controllers;
+}
+
+async fn a_healthy_database_causes_no_write_for_a_minute(tenant: &Tenant) -> Result<()> {
+    let db = tenant.provision(3).await?;
+    db.write("first").await?;
+
+    let managers = Managers::of(tenant);
+    for pod in managers.pods().await?.iter().map(name_of) {
+        managers.fetch(&pod, "/healthz").await?;
+        let log = tenant.lab.kubectl(&["logs", &pod, "--namespace", MANAGER_NAMESPACE]).await?;
+        ensure!(!log.is_empty(), "{pod} logs nothing");
+        for line in log.lines() {
+            let entry: Value = serde_json::from_str(line).with_context(|| format!("this is not JSON: {line}"))?;
+            ensure!(entry["level"].is_string(), "this has no level: {line}");
+        }
+        ensure!(!log.contains(&db.binding().await?.password), "{pod} logs a password");
+    }
+    for series in ["shoal_reconciles_total", "shoal_api_writes_total", "shoal_reconcile_seconds_count"] {
+        let counted = managers.metric(&format!("{series}{{controller=\"database\"")).await?;
+        ensure!(counted > 0.0, "{series} counts nothing");
+    }
+
+    let mut audit = tenant.lab.audit_log()?;
+    tokio::time::sleep(Duration::from_secs(60)).await;
+    let writes = audit.read()?.into_iter().filter(|write| write.user.starts_with("system:serviceaccount:"));
+    let (renewals, others): (Vec<_>, Vec<_>) = writes.partition(|write| write.resource == "leases");
+    ensure!(!renewals.is_empty(), "the audit log does not show the manager");
+    ensure!(others.is_empty(), "an idle Shoal wrote {others:#?}");
+    Ok(())
+}
+
+async fn provisioning_survives_the_death_of_every_manager(tenant: &Tenant) -> Result<()> {
+    let managers = Managers::of(tenant);
+    let db = tenant.order("orders", 3, json!({})).await?;
+    until("provisioning has begun", || tenant.get("Member", "orders-1")).await?;
+    for pod in managers.pods().await? {
+        managers.kill(&name_of(&pod)).await?;
+    }
+    let status = &tenant.get("Database", "orders").await?["status"];
+    ensure!(status["readyMembers"] != 3, "provisioning was over before the managers died");
+
+    db.await_whole(3).await?;
+    ensure_eq!(db.list("PersistentVolumeClaim").await?.len(), 3);
+    db.write("first").await?;
+    db.await_notes(Route::ReadOnly, &["first"]).await
+}
+
+async fn managers_outside_the_cluster_run_only_the_chosen_controllers(tenant: &Tenant) -> Result<()> {
+    let managers = Managers::of(tenant);
+    let [program] = tenant.lab.build(["shoal-manager"]).await?;
+    ensure!(!managers.lease_holder().await?.is_empty(), "no manager holds the Lease");
+    managers.scale(0).await?;
+    ensure_eq!(managers.lease_holder().await?, "");
+
+    let logs = tenant.lab.repository().join("target/diagnostics").join(&tenant.namespace);
+    std::fs::create_dir_all(&logs)?;
+    let start = |controllers: &str| -> Result<Child> {
+        let log = File::create(logs.join(format!("manager-{controllers}.log")))?;
+        let mut manager = Command::new(&program);
+        manager.args(["--controllers", controllers, "--namespace", &tenant.namespace, "--listen=127.0.0.1:0"]);
+        manager.arg("--agent-image=lab.test/shoal-agent:dev").arg("--kubeconfig").arg(tenant.lab.kubeconfig());
+        Ok(manager.stdout(log.try_clone()?).stderr(log).kill_on_drop(true).spawn()?)
+    };
+
+    let first = start("database")?;
+    let db = tenant.order("orders", 1, json!({})).await?;
+    db.await_condition("Ready=False/Provisioning").await?;
+    let formation = until("the Formation exists", || tenant.get("Formation", "orders")).await?;
+    ensure_eq!(text(&formation["spec"]["template"]["agentImage"]), "lab.test/shoal-agent:dev");
+    ensure!(formation["status"].is_null() && db.members().await?.is_empty(), "a controller ran that was not chosen");
+
+    let second = start("formation,member,leadership,routing,certificate")?;
+    db.await_whole(1).await?;
+    db.write("first").await?;
+    for mut manager in [first, second] {
+        manager.kill().await?;
+    }
+    Ok(std::fs::remove_dir_all(logs)?)
+}

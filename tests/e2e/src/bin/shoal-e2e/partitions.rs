@@ -1,0 +1,101 @@
+//! Members that run but cannot hear each other, or the API server.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use shoal_e2e::{Managers, PATIENCE, Tenant, await_writes, check_nothing_lost, ensure_eq};
+use shoal_lab::{Node, Peer, Route};
+use tokio::time::{sleep, timeout};
+
+tests! {
+    Cluster:
+        an_isolated_leader_acknowledges_nothing_and_is_rewound,
+        a_one_way_partition_loses_nothing,
+        an_absent_api_server_stops_no_write_and_causes_no_election;
+}
+
+fn others(node: Node) -> impl Iterator<Item = Node> {
+    Node::REGULAR.into_iter().filter(move |other| *other != node)
+}
+
+async fn an_isolated_leader_acknowledges_nothing_and_is_rewound(tenant: &Tenant) -> Result<()> {
+    Managers::of(tenant).await_spread().await?;
+    let db = tenant.provision(3).await?;
+    let (old, ledger) = (db.leader().await?, db.ledger().await?);
+    let (node, copy) = (db.node(&old).await?, db.copy(&old).await?);
+    db.write("before").await?;
+    let (writer, idler) = (db.connect(Route::ReadWrite).await?, db.connect(Route::ReadWrite).await?);
+
+    let peers: Vec<Peer> = others(node).map(Peer::from).chain([Peer::ApiServer]).collect();
+    tenant.lab.isolate(node, &peers).await?;
+    let (commit, idle) = timeout(PATIENCE, async {
+        let commit = writer.batch_execute("insert into notes values ('isolated')");
+        tokio::join!(commit, idler.batch_execute("select pg_sleep(3600)"))
+    })
+    .await
+    .context("the isolated leader kept its sessions")?;
+    ensure!(commit.is_err() && idle.is_err(), "the isolated leader answered {commit:?} and {idle:?}");
+    db.await_leader_other_than(&old).await?;
+    await_writes(&ledger).await?;
+
+    tenant.lab.heal_all().await?;
+    db.await_whole(3).await?;
+    ensure_eq!(db.copy(&old).await?, copy);
+    db.await_answer(&old, "select note from notes", "before").await?;
+    db.await_timeline_of_term().await?;
+    check_nothing_lost(ledger).await
+}
+
+async fn a_one_way_partition_loses_nothing(tenant: &Tenant) -> Result<()> {
+    let (db, lab) = (tenant.provision(3).await?, &tenant.lab);
+    let ledger = db.ledger().await?;
+    for leader_is_mute in [true, false] {
+        let old = db.leader().await?;
+        let node = db.node(&old).await?;
+        for other in others(node) {
+            let (from, to) = if leader_is_mute { (node, other) } else { (other, node) };
+            lab.drop_traffic(from, to).await?;
+        }
+        db.await_leader_other_than(&old).await?;
+        await_writes(&ledger).await?;
+        lab.heal_all().await?;
+        db.await_whole(3).await?;
+    }
+
+    // One replica that cannot hear the leader does not depose it.
+    let ([leader, deaf, _], term) = (db.roles().await?, db.term().await?);
+    lab.drop_traffic(db.node(&leader).await?, db.node(&deaf).await?).await?;
+    db.await_condition("Degraded=True").await?;
+    await_writes(&ledger).await?;
+    lab.heal_all().await?;
+    db.await_whole(3).await?;
+    ensure_eq!(db.term().await?, term);
+    check_nothing_lost(ledger).await
+}
+
+/// The sleeps are the faults' lengths. The first outlasts every timeout of the agent and of the manager's Lease.
+async fn an_absent_api_server_stops_no_write_and_causes_no_election(tenant: &Tenant) -> Result<()> {
+    let (db, lab) = (tenant.provision(3).await?, &tenant.lab);
+    let (ledger, term, pods) = (db.ledger().await?, db.term().await?, db.uids("Pod").await?);
+    let session = db.connect(Route::ReadWrite).await?;
+
+    lab.stop_api_server().await?;
+    sleep(Duration::from_secs(30)).await;
+    await_writes(&ledger).await?;
+    lab.start_api_server().await?;
+    for _ in 0..2 {
+        lab.freeze_api_server()?;
+        sleep(Duration::from_secs(8)).await;
+        await_writes(&ledger).await?;
+        lab.start_api_server().await?;
+    }
+
+    // Once an edit has gone through the managers, they have seen all that happened meanwhile.
+    db.suspend().await?;
+    db.resume().await?;
+    db.await_whole(3).await?;
+    session.batch_execute("select").await.context("a session was ended")?;
+    ensure_eq!(db.term().await?, term);
+    ensure_eq!(db.uids("Pod").await?, pods);
+    check_nothing_lost(ledger).await
+}

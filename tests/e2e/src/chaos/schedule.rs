@@ -1,0 +1,136 @@
+//! Which faults come, drawn from a seed and from nothing else.
+
+use std::time::Duration;
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+
+/// What befalls one member, or one database.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemberFault {
+    KillPostmaster,
+    FreezeEngine,
+    KillBackend,
+    DeletePod,
+    ForceDeletePod,
+    Switchover,
+    Restart,
+    Resync,
+    WipeDisk,
+    Scale,
+}
+
+/// What befalls every database at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NodeFault {
+    PowerOff,
+    CutCable,
+    DropOutgoing,
+    DropIncoming,
+    KillManager,
+    FreezeApiServer,
+}
+
+/// Quick faults weigh more, so that a run gets through many.
+const MEMBER_FAULTS: [(MemberFault, u32); 10] = [
+    (MemberFault::KillPostmaster, 28),
+    (MemberFault::Switchover, 22),
+    (MemberFault::KillBackend, 14),
+    (MemberFault::DeletePod, 9),
+    (MemberFault::FreezeEngine, 7),
+    (MemberFault::ForceDeletePod, 5),
+    (MemberFault::Restart, 4),
+    (MemberFault::Resync, 4),
+    (MemberFault::Scale, 4),
+    (MemberFault::WipeDisk, 3),
+];
+const NODE_FAULTS: [(NodeFault, u32); 6] = [
+    (NodeFault::PowerOff, 2),
+    (NodeFault::CutCable, 3),
+    (NodeFault::DropOutgoing, 2),
+    (NodeFault::DropIncoming, 2),
+    (NodeFault::KillManager, 2),
+    (NodeFault::FreezeApiServer, 2),
+];
+/// None of these destroys a copy, so a Strict database must survive them on top of any other fault.
+const SECOND_FAULTS: [(MemberFault, u32); 2] = [(MemberFault::KillPostmaster, 3), (MemberFault::DeletePod, 1)];
+
+/// Who is hit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Aim {
+    pub at_leader: bool,
+    /// Chooses among the replicas, or among whatever else there are several of.
+    pub index: usize,
+}
+
+/// A fault that comes before the database has recovered from the first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Second {
+    pub fault: MemberFault,
+    pub aim: Aim,
+    pub after: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Blow<F> {
+    pub fault: F,
+    pub aim: Aim,
+    pub second: Option<Second>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Round {
+    /// One blow for each database, side by side.
+    Members([Blow<MemberFault>; 2]),
+    Nodes(Blow<NodeFault>),
+}
+
+pub struct Schedule(StdRng);
+
+impl Schedule {
+    pub fn new(seed: u64) -> Self {
+        Self(StdRng::seed_from_u64(seed))
+    }
+
+    pub fn next_round(&mut self) -> Round {
+        if self.0.random_bool(0.18) {
+            Round::Nodes(self.blow(&NODE_FAULTS))
+        } else {
+            Round::Members([self.blow(&MEMBER_FAULTS), self.blow(&MEMBER_FAULTS)])
+        }
+    }
+
+    fn blow<F: Copy>(&mut self, faults: &[(F, u32)]) -> Blow<F> {
+        let second = self.0.random_bool(0.25).then(|| Second {
+            fault: self.choose(&SECOND_FAULTS),
+            aim: self.aim(),
+            after: Duration::from_millis(self.0.random_range(0..1500)),
+        });
+        Blow { fault: self.choose(faults), aim: self.aim(), second }
+    }
+
+    fn aim(&mut self) -> Aim {
+        Aim { at_leader: self.0.random_bool(0.7), index: self.0.random_range(0..60) }
+    }
+
+    fn choose<F: Copy>(&mut self, faults: &[(F, u32)]) -> F {
+        let tickets: Vec<F> = faults.iter().flat_map(|&(fault, weight)| (0..weight).map(move |_| fault)).collect();
+        tickets[self.0.random_range(0..tickets.len())]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rounds(seed: u64) -> Vec<Round> {
+        let mut schedule = Schedule::new(seed);
+        (0..100).map(|_| schedule.next_round()).collect()
+    }
+
+    #[test]
+    fn a_seed_replays_its_own_faults() {
+        assert_eq!(rounds(1), rounds(1));
+        assert_ne!(rounds(1), rounds(2));
+    }
+}

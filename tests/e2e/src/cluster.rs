@@ -1,0 +1,124 @@
+//! What lies outside a tenant's namespace: the managers, and the health of the cluster.
+
+use std::ops::Deref;
+
+use anyhow::{Result, ensure};
+use futures::future::try_join_all;
+use kube::api::DeleteParams;
+use serde_json::{Value, json};
+use shoal_lab::{Lab, Node};
+
+use crate::{Objects, Tenant, check_condition, ensure_eq, name_of, text, until};
+
+pub const MANAGER_NAMESPACE: &str = "shoal-system";
+/// The name of the Deployment and of its Lease.
+const MANAGER: &str = "shoal-manager";
+const REPLICAS: usize = 2;
+
+/// The installed manager's replicas.
+pub struct Managers {
+    lab: Lab,
+    objects: Objects,
+}
+
+impl Deref for Managers {
+    type Target = Objects;
+
+    fn deref(&self) -> &Objects {
+        &self.objects
+    }
+}
+
+impl Managers {
+    pub fn of(tenant: &Tenant) -> Self {
+        let objects = Objects { client: tenant.client.clone(), namespace: MANAGER_NAMESPACE.into() };
+        Self { lab: tenant.lab.clone(), objects }
+    }
+
+    pub async fn pods(&self) -> Result<Vec<Value>> {
+        self.list("Pod", &format!("app.kubernetes.io/name={MANAGER}")).await
+    }
+
+    pub async fn nodes(&self) -> Result<Vec<Node>> {
+        self.pods().await?.iter().map(|pod| text(&pod["spec"]["nodeName"]).parse()).collect()
+    }
+
+    /// Who holds the Lease; empty if no one does.
+    pub async fn lease_holder(&self) -> Result<String> {
+        Ok(text(&self.get("Lease", MANAGER).await?["spec"]["holderIdentity"]))
+    }
+
+    /// Fetches a path from a replica's own port.
+    pub async fn fetch(&self, pod: &str, path: &str) -> Result<String> {
+        let url = format!("--raw=/api/v1/namespaces/{MANAGER_NAMESPACE}/pods/{pod}:8080/proxy{path}");
+        self.lab.kubectl(&["get", &url]).await
+    }
+
+    /// The sum, over all replicas, of the series that start with `series`.
+    pub async fn metric(&self, series: &str) -> Result<f64> {
+        let mut sum = 0.0;
+        for pod in self.pods().await? {
+            let page = self.fetch(&name_of(&pod), "/metrics").await?;
+            for line in page.lines().filter(|line| line.starts_with(series)) {
+                sum += line.rsplit(' ').next().unwrap_or_default().parse::<f64>()?;
+            }
+        }
+        Ok(sum)
+    }
+
+    /// Deletes a replica's pod with no grace.
+    pub async fn kill(&self, pod: &str) -> Result<()> {
+        self.delete_with("Pod", pod, &DeleteParams::default().grace_period(0)).await
+    }
+
+    /// Sets the number of replicas, and waits until exactly so many exist and are ready.
+    pub async fn scale(&self, replicas: usize) -> Result<()> {
+        self.patch("Deployment", MANAGER, json!({"spec": {"replicas": replicas}})).await?;
+        self.await_ready(replicas).await
+    }
+
+    async fn await_ready(&self, replicas: usize) -> Result<()> {
+        until(&format!("{replicas} managers are ready"), || async {
+            let pods = self.pods().await?;
+            ensure_eq!(pods.len(), replicas);
+            for pod in &pods {
+                ensure!(pod["metadata"]["deletionTimestamp"].is_null(), "{} is terminating", name_of(pod));
+                check_condition(pod, "Ready=True")?;
+                self.fetch(&name_of(pod), "/readyz").await?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// Waits until all replicas are ready on different nodes, so that no one node's fault takes them all.
+    pub async fn await_spread(&self) -> Result<()> {
+        until("the managers are on different nodes", || async {
+            self.await_ready(REPLICAS).await?;
+            let pods = self.pods().await?;
+            let shared = pods.windows(2).find(|pair| pair[0]["spec"]["nodeName"] == pair[1]["spec"]["nodeName"]);
+            let Some(pair) = shared else { return Ok(()) };
+            self.delete("Pod", &name_of(&pair[1])).await?;
+            anyhow::bail!("two share {}", pair[0]["spec"]["nodeName"])
+        })
+        .await
+    }
+}
+
+/// Undoes every fault: the API server, the network, the nodes and the managers are as `cargo lab up` leaves them.
+pub async fn restore(tenant: &Tenant) -> Result<()> {
+    let lab = &tenant.lab;
+    lab.start_api_server().await?;
+    lab.heal_all().await?;
+    try_join_all(Node::REGULAR.map(|node| async move {
+        lab.start_node(node).await?;
+        let name = node.to_string();
+        until("the node is uncordoned", || tenant.patch("Node", &name, json!({"spec": {"unschedulable": null}})))
+            .await?;
+        lab.await_node(node).await
+    }))
+    .await?;
+    let managers = Managers::of(tenant);
+    managers.scale(REPLICAS).await?;
+    managers.await_spread().await
+}

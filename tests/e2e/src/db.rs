@@ -1,0 +1,147 @@
+//! A Database: its spec, its status and its data.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use shoal_lab::{Binding, Database, Ledger, Route};
+use tokio_postgres::Client;
+
+use crate::{Tenant, check_condition, ensure_eq, items, name_of, text, until};
+
+#[derive(Clone)]
+pub struct Db {
+    pub tenant: Tenant,
+    pub name: String,
+    database: Database,
+}
+
+impl Db {
+    pub(crate) fn new(tenant: &Tenant, name: &str) -> Self {
+        let database = Database::new(&tenant.client, &tenant.namespace, name);
+        Self { tenant: tenant.clone(), name: name.into(), database }
+    }
+
+    pub async fn apply(&self, spec: Value) -> Result<()> {
+        self.tenant.lab.apply(&self.tenant.namespace, &self.database.manifest(spec)).await
+    }
+
+    /// Merges fields into the spec; `null` removes one.
+    pub async fn edit(&self, spec: Value) -> Result<()> {
+        self.tenant.patch("Database", &self.name, json!({"spec": spec})).await
+    }
+
+    /// Sets `suspend`, and waits until the controllers have seen it.
+    pub async fn suspend(&self) -> Result<()> {
+        self.edit(json!({"suspend": true})).await?;
+        self.await_condition("Suspended=True").await.map(drop)
+    }
+
+    pub async fn resume(&self) -> Result<()> {
+        self.edit(json!({"suspend": null})).await
+    }
+
+    /// Waits for a condition such as `Stalled=True/UnknownPlan`, and returns its message.
+    pub async fn await_condition(&self, wanted: &str) -> Result<String> {
+        self.tenant.await_condition("Database", &self.name, wanted).await
+    }
+
+    /// The label selector of everything that belongs to it.
+    pub fn selector(&self) -> String {
+        format!("shoal.dev/database={}", self.name)
+    }
+
+    pub async fn list(&self, kind: &str) -> Result<Vec<Value>> {
+        self.tenant.list(kind, &self.selector()).await
+    }
+
+    /// The UID of each of its objects of a kind, by name.
+    pub async fn uids(&self, kind: &str) -> Result<BTreeMap<String, String>> {
+        Ok(self.list(kind).await?.iter().map(|object| (name_of(object), text(&object["metadata"]["uid"]))).collect())
+    }
+
+    /// The spec of its Leadership.
+    pub async fn register(&self) -> Result<Value> {
+        Ok(self.tenant.get("Leadership", &self.name).await?["spec"].take())
+    }
+
+    pub async fn term(&self) -> Result<u64> {
+        self.register().await?["term"].as_u64().context("the Leadership has no term")
+    }
+
+    /// Waits until it has exactly so many members, and all of them are up and vote.
+    pub async fn await_whole(&self, members: usize) -> Result<()> {
+        until(&format!("{} is whole with {members} members", self.name), || self.check_whole(members)).await
+    }
+
+    /// Conditions trail events, so this asks the pods, the register and the leader itself as well.
+    async fn check_whole(&self, members: usize) -> Result<()> {
+        let database = self.tenant.get("Database", &self.name).await?;
+        check_condition(&database, "Ready=True/Healthy")?;
+        ensure_eq!(database["status"]["members"], members);
+        ensure_eq!(database["status"]["readyMembers"], members);
+        let pods = self.list("Pod").await?;
+        let staying: Vec<_> = pods.iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null()).collect();
+        ensure_eq!(staying.len(), members);
+
+        let register = self.register().await?;
+        ensure!(register["next"].is_null() && register["handOverTo"].is_null(), "the register is changing: {register}");
+        ensure_eq!(register["acks"], members / 2);
+        let query = "select application_name from pg_stat_replication where not pg_is_in_recovery()";
+        let standbys = self.binding().await?.connect(Route::ReadWrite).await?.query(query, &[]).await?;
+        let copies: BTreeSet<String> =
+            standbys.iter().map(|row| row.get(0)).chain([text(&register["leader"])]).collect();
+        ensure_eq!(copies, items(&register["voters"]).iter().map(text).collect::<BTreeSet<_>>());
+        ensure_eq!(copies.len(), members);
+        Ok(())
+    }
+
+    pub async fn binding(&self) -> Result<Binding> {
+        self.database.binding().await
+    }
+
+    /// A session through a Service, once it takes one.
+    pub async fn connect(&self, route: Route) -> Result<Client> {
+        until("the Service takes a connection", || async { self.binding().await?.connect(route).await }).await
+    }
+
+    pub async fn ledger(&self) -> Result<Ledger> {
+        Ledger::start(&self.binding().await?, 2).await
+    }
+
+    /// Commits a note through the read-write Service.
+    pub async fn write(&self, note: &str) -> Result<()> {
+        let statements = format!(
+            "create table if not exists notes (note text primary key);
+             insert into notes values ('{note}') on conflict do nothing"
+        );
+        until(&format!("note {note} is committed"), || async {
+            Ok(self.binding().await?.connect(Route::ReadWrite).await?.batch_execute(&statements).await?)
+        })
+        .await
+    }
+
+    /// Waits until a Service shows exactly these notes, which are given in alphabetical order.
+    pub async fn await_notes(&self, route: Route, notes: &[&str]) -> Result<()> {
+        until(&format!("{route:?} shows the notes {notes:?}"), || async {
+            let rows =
+                self.binding().await?.connect(route).await?.query("select note from notes order by 1", &[]).await?;
+            ensure_eq!(rows.iter().map(|row| row.get(0)).collect::<Vec<String>>(), notes);
+            Ok(())
+        })
+        .await
+    }
+
+    /// Waits until a Service leads to exactly these members.
+    pub async fn await_endpoints(&self, route: Route, members: &[&str]) -> Result<()> {
+        let service = format!("{}-{}", self.name, if route == Route::ReadWrite { "rw" } else { "ro" });
+        until(&format!("{service} leads to {members:?}"), || async {
+            let slices = self.tenant.list("EndpointSlice", &format!("kubernetes.io/service-name={service}")).await?;
+            let endpoints = slices.iter().flat_map(|slice| items(&slice["endpoints"]));
+            let found: BTreeSet<_> = endpoints.map(|endpoint| text(&endpoint["targetRef"]["name"])).collect();
+            ensure_eq!(found, members.iter().map(ToString::to_string).collect::<BTreeSet<_>>());
+            Ok(())
+        })
+        .await
+    }
+}

@@ -1,0 +1,143 @@
+//! A namespace that lasts for one test, with Plans of its own.
+
+use std::ops::Deref;
+use std::panic::AssertUnwindSafe;
+
+use anyhow::{Context, Result, anyhow};
+use futures::FutureExt;
+use serde_json::{Value, json};
+use shoal_lab::{Lab, PostgresImage};
+
+use crate::{Db, Objects, restore};
+
+/// Marks the cluster-wide objects that go with a test's namespace.
+const TEST_LABEL: &str = "test.shoal.dev/namespace";
+
+/// What a test may disturb.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// Only what it made, so others can run beside it.
+    Namespace,
+    /// Nodes, the network, the API server or the manager.
+    Cluster,
+}
+
+#[derive(Clone)]
+pub struct Tenant {
+    pub lab: Lab,
+    objects: Objects,
+}
+
+impl Deref for Tenant {
+    type Target = Objects;
+
+    fn deref(&self) -> &Objects {
+        &self.objects
+    }
+}
+
+impl Tenant {
+    /// Runs `work` in a new namespace, keeps diagnostics if it fails, and cleans up however it ends.
+    pub async fn scope(name: &str, reach: Reach, work: impl AsyncFnOnce(&Tenant) -> Result<()>) -> Result<()> {
+        let lab = Lab::new()?;
+        let stem: String = name.replace('_', "-").chars().take(28).collect();
+        let namespace = format!("{}-{:04x}", stem.trim_end_matches('-'), rand::random::<u16>());
+        let tenant = Self { objects: Objects { client: lab.client().await?, namespace: namespace.clone() }, lab };
+        let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+        tenant.create("Namespace", json!({"metadata": {"name": namespace, "labels": labels}})).await?;
+
+        let result = AssertUnwindSafe(work(&tenant)).catch_unwind().await;
+        let result = match result.unwrap_or_else(|_| Err(anyhow!("it panicked"))) {
+            Ok(()) => Ok(()),
+            Err(error) => Err(anyhow!("{error:#}\n{}", tenant.keep_diagnostics(reach).await)),
+        };
+        let cleaned = tenant.clean_up(reach).await.context("cleaning up failed");
+        match (result, cleaned) {
+            (Err(error), Err(later)) => Err(anyhow!("{error:#}\n{later:#}")),
+            (result, cleaned) => result.and(cleaned),
+        }
+    }
+
+    async fn keep_diagnostics(&self, reach: Reach) -> String {
+        let folder = self.lab.repository().join("target/diagnostics").join(&self.namespace);
+        let kept = async {
+            if reach == Reach::Cluster {
+                self.lab.start_api_server().await?;
+            }
+            self.lab.collect_diagnostics(&folder, &[&self.namespace]).await
+        };
+        match kept.await {
+            Ok(()) => format!("Diagnostics are in {}", folder.display()),
+            Err(error) => format!("Diagnostics in {} are incomplete: {error:#}", folder.display()),
+        }
+    }
+
+    async fn clean_up(&self, reach: Reach) -> Result<()> {
+        if reach == Reach::Cluster {
+            restore(self).await?;
+        }
+        // The namespace's own controller would begin only after some seconds.
+        self.delete_all("Database", "").await?;
+        self.delete("Namespace", &self.namespace).await?;
+        for kind in ["Plan", "Release"] {
+            self.delete_all(kind, &format!("{TEST_LABEL}={}", self.namespace)).await?;
+        }
+        self.await_none("Pod", "").await
+    }
+
+    /// The name of this tenant's Plan or Release `name`, which no other test shares.
+    pub fn own(&self, name: &str) -> String {
+        format!("{}-{name}", self.namespace)
+    }
+
+    async fn publish(&self, kind: &str, name: &str, spec: Value) -> Result<String> {
+        let metadata = json!({"name": self.own(name), "labels": {TEST_LABEL: self.namespace}});
+        self.create(kind, json!({"metadata": metadata, "spec": spec})).await
+    }
+
+    pub async fn publish_release(&self, name: &str, version: &str, image: PostgresImage) -> Result<String> {
+        self.publish("Release", name, json!({"engine": "PostgreSQL", "version": version, "image": image.reference()}))
+            .await
+    }
+
+    /// Publishes a Plan of small members with these further fields. Unless they name Releases, it offers 17.
+    pub async fn publish_plan(&self, name: &str, mut spec: Value) -> Result<String> {
+        if spec["releases"].is_null() {
+            spec["releases"] = json!([self.publish_release(name, "17.10", PostgresImage::V17).await?]);
+        }
+        spec["defaults"] = json!({
+            "resources": {"requests": {"cpu": "10m", "memory": "192Mi"}},
+            "storage": {"size": "512Mi"},
+        });
+        self.publish("Plan", name, spec).await
+    }
+
+    /// Names a Database, which need not exist yet.
+    pub fn db(&self, name: &str) -> Db {
+        Db::new(self, name)
+    }
+
+    /// Applies a Database on a Plan of its own with these fields, and does not wait for it.
+    pub async fn order(&self, name: &str, members: usize, plan: Value) -> Result<Db> {
+        let db = self.db(name);
+        db.apply(json!({"plan": self.publish_plan(name, plan).await?, "members": members})).await?;
+        Ok(db)
+    }
+
+    /// A whole Database `orders`, on a Plan with these fields.
+    pub async fn provision_with(&self, members: usize, plan: Value) -> Result<Db> {
+        let db = self.order("orders", members, plan).await?;
+        db.await_whole(members).await?;
+        Ok(db)
+    }
+
+    /// A whole Database `orders`.
+    pub async fn provision(&self, members: usize) -> Result<Db> {
+        self.provision_with(members, json!({})).await
+    }
+
+    /// kubectl in this namespace.
+    pub async fn kubectl(&self, arguments: &[&str]) -> Result<String> {
+        self.lab.kubectl(&[&["--namespace", &self.namespace], arguments].concat()).await
+    }
+}
