@@ -1,1 +1,99 @@
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use serde_json::{json, to_value};
+use shoal_api::{Activity, Conditioned, Database, Member, STALLED, names};
 
+use crate::{
+    fixture::*,
+    meta::{ESTABLISHED_ANNOTATION, Meta},
+};
+
+#[test]
+fn the_pod_meets_the_restricted_standard() {
+    let cluster = Cluster::healthy(1);
+    let spec = to_value(&cluster.get::<Pod>("orders-1").spec).unwrap();
+    let context = &spec["securityContext"];
+    assert_eq!((&context["runAsNonRoot"], &context["runAsUser"]), (&json!(true), &json!(999)));
+    assert_eq!(context["seccompProfile"]["type"], "RuntimeDefault");
+    assert!(["hostNetwork", "hostPID", "hostIPC"].iter().all(|field| spec[field].is_null()));
+    for container in ["initContainers", "containers"].iter().flat_map(|list| spec[list].as_array().unwrap()) {
+        let context = &container["securityContext"];
+        assert_eq!(context["allowPrivilegeEscalation"], false);
+        assert_eq!(context["capabilities"], json!({"drop": ["ALL"]}));
+        assert!(context["privileged"].is_null() && context["runAsUser"].is_null());
+        assert!(container["ports"].as_array().into_iter().flatten().all(|port| port["hostPort"].is_null()));
+    }
+    for volume in spec["volumes"].as_array().unwrap() {
+        assert!(["emptyDir", "secret", "persistentVolumeClaim"].iter().any(|kind| !volume[kind].is_null()), "{volume}");
+        assert_ne!(volume["secret"]["secretName"], names::authority_secret(NAME));
+    }
+}
+
+#[test]
+fn the_member_owns_its_pod_and_nothing_owns_its_claim() {
+    let cluster = Cluster::healthy(1);
+    assert!(cluster.get::<Pod>("orders-1").is_child_of(cluster.get::<Member>("orders-1")));
+    let claim = cluster.get::<PersistentVolumeClaim>("orders-1");
+    assert_eq!(claim.metadata.owner_references, None);
+    assert!(claim.annotation(ESTABLISHED_ANNOTATION).is_some());
+}
+
+#[test]
+fn a_pod_is_made_only_on_a_claim_that_stays() {
+    let mut cluster = Cluster::healthy(1);
+    cluster.remove::<Pod>("orders-1");
+    cluster.terminate::<PersistentVolumeClaim>("orders-1");
+    assert_eq!(cluster.step("member"), NOTHING);
+    cluster.remove::<PersistentVolumeClaim>("orders-1");
+    assert_eq!(cluster.step("member"), ["create PersistentVolumeClaim orders-1"]);
+    assert_eq!(cluster.step("member"), ["create Pod orders-1"]);
+}
+
+#[test]
+fn only_a_pod_that_has_ended_is_deleted() {
+    for (phase, deleted) in [("Pending", false), ("Unknown", false), ("Failed", true), ("Succeeded", true)] {
+        let mut cluster = Cluster::healthy(1);
+        cluster.patch::<Pod>("orders-1", json!({"status": {"phase": phase}}));
+        assert_eq!(cluster.step("member") == ["delete Pod orders-1"], deleted, "{phase}");
+    }
+}
+
+#[test]
+fn nothing_is_made_for_a_database_that_is_being_deleted() {
+    let mut cluster = Cluster::healthy(1);
+    cluster.terminate::<Database>(NAME);
+    cluster.remove::<PersistentVolumeClaim>("orders-1");
+    assert_eq!(cluster.step("member"), NOTHING);
+}
+
+#[test]
+fn a_claim_grows_while_its_member_is_down_and_never_shrinks() {
+    let mut cluster = Cluster::healthy(1);
+    cluster.say(1, |report| report.activity = Activity::Blocked);
+    cluster.ask(json!({"storage": {"size": "20Gi"}}));
+    cluster.settle();
+    let claim = to_value(cluster.get::<PersistentVolumeClaim>("orders-1")).unwrap();
+    assert_eq!(claim["spec"]["resources"]["requests"]["storage"], "20Gi");
+    cluster.patch::<Member>("orders-1", json!({"spec": {"template": {"storageSize": "1Gi"}}}));
+    assert_eq!(cluster.step("member"), NOTHING);
+}
+
+#[test]
+fn role_labels_move_only_once_the_new_leader_serves() {
+    let mut cluster = Cluster::healthy(3);
+    cluster.elect(2);
+    assert_eq!(cluster.step("member"), NOTHING);
+    cluster.converge();
+    let roles = [1, 2, 3].map(|ordinal| cluster.get::<Pod>(&member(ordinal)).label(names::ROLE_LABEL).unwrap());
+    assert_eq!(roles, ["replica", "leader", "replica"]);
+}
+
+#[test]
+fn a_blocked_agents_words_reach_the_tenant_until_its_pod_is_gone() {
+    let mut cluster = Cluster::healthy(3);
+    cluster.say(2, |report| (report.activity, report.problem) = (Activity::Blocked, Some("the disk is full".into())));
+    cluster.settle();
+    assert_eq!(cluster.get::<Database>(NAME).holding(STALLED).unwrap().message, "orders-2: the disk is full");
+    cluster.remove::<Pod>("orders-2");
+    cluster.settle();
+    assert_eq!(cluster.ready::<Member>("orders-2").reason, "Starting");
+}
