@@ -12,10 +12,10 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use shoal_api::{Leadership, Member, Report};
+use shoal_api::{Activity, Leadership, Member, Report, Term};
 use tokio::{
     sync::watch,
-    time::{sleep, timeout},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 
 use crate::{Settings, protocol::Published};
@@ -23,6 +23,8 @@ use crate::{Settings, protocol::Published};
 const CALL_DEADLINE: Duration = Duration::from_secs(2);
 const POLL_PERIOD: Duration = Duration::from_millis(500);
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
+/// For so long after a new term, only reports that move the election on are written, so that nothing delays those.
+const HUSH: Duration = Duration::from_secs(1);
 /// Bounds how long a dead connection can go unnoticed by an agent that has no reason to ask.
 const WATCH_SECONDS: u32 = 60;
 
@@ -147,6 +149,7 @@ async fn publish(
 ) {
     let parameters = PatchParams::apply("shoal-agent").force();
     let (mut written, mut last_seen) = (None, None);
+    let (mut last_term, mut hush_until) = (None, Instant::now());
     loop {
         let seen = heard.borrow_and_update().member.clone();
         let seen_version = seen.as_ref().and_then(|member| member.metadata.resource_version.clone());
@@ -154,7 +157,13 @@ async fn publish(
             (written, last_seen) = (member.report().cloned(), seen_version);
         }
         let wanted = reports.borrow_and_update().clone();
-        if wanted.is_some() && wanted != written {
+        let term = wanted.as_ref().map(|report| report.term);
+        if std::mem::replace(&mut last_term, term).is_some_and(|last| last > Term(0) && Some(last) < term) {
+            hush_until = Instant::now() + HUSH;
+        }
+        let hushed =
+            Instant::now() < hush_until && !wanted.as_ref().is_some_and(|new| moves_election(written.as_ref(), new));
+        if wanted.is_some() && wanted != written && !hushed {
             let body =
                 json!({"apiVersion": Member::api_version(&()), "kind": Member::kind(&()), "status": {"agent": wanted}});
             match timeout(CALL_DEADLINE, api.patch_status(&name, &parameters, &Patch::Apply(body))).await {
@@ -178,9 +187,18 @@ async fn publish(
         let changed = tokio::select! {
             changed = reports.changed() => changed,
             changed = heard.changed() => changed,
+            () = sleep_until(hush_until), if hushed => Ok(()),
         };
         if changed.is_err() {
             return;
         }
     }
+}
+
+/// Whether a report has a vote, a complaint or a serving leader that the last one lacked.
+fn moves_election(old: Option<&Report>, new: &Report) -> bool {
+    let essence =
+        |report: &Report| (report.term, report.position, report.complaint, report.activity == Activity::Leading);
+    let (_, vote, complaint, leading) = essence(new);
+    (vote.is_some() || complaint.is_some() || leading) && old.map(essence) != Some(essence(new))
 }

@@ -61,8 +61,20 @@ impl Agent {
     pub fn decide(&mut self, seen: &Seen) -> Step {
         self.take_note(seen);
         let step = self.choose(seen);
+        if matches!(step, Step::StartReplica | Step::Survey { .. }) && self.stands_aside(seen) {
+            return Step::Wait;
+        }
         let urgent = matches!(step, Step::Stop(_) | Step::Detach | Step::Exit) || seen.news().is_some();
         if urgent || seen.now >= self.setbacks.pause_until { step } else { Step::Wait }
+    }
+
+    /// A leader that has just stopped, and is not needed for a quorum, leaves the next one a moment to itself. Its
+    /// clients are then refused at once, and not after a handshake.
+    fn stands_aside(&self, seen: &Seen) -> bool {
+        let spare = |register: &LeadershipSpec| {
+            !self.is_named(register) && register.quorum.voters.len() > usize::from(register.quorum.acks) + 1
+        };
+        seen.now + ROUTING_LAG / 2 < self.closed_until && seen.disk.register.as_ref().is_some_and(spare)
     }
 
     fn take_note(&mut self, seen: &Seen) {

@@ -46,7 +46,7 @@ pub(super) fn prepare(data: &Path, major: u32, standby: bool) -> Result<()> {
     remove(&data.join("postmaster.pid"))?;
     remove(&Path::new(names::RUN_DIR).join(format!(".s.PGSQL.{}.lock", super::PORT)))?;
     // ALTER SYSTEM would override the quorum and the upstream.
-    remove(&data.join("postgresql.auto.conf"))?;
+    File::create(data.join("postgresql.auto.conf"))?;
     remove(&data.join("promote"))?;
     if !standby {
         return remove(&data.join("standby.signal"));

@@ -11,7 +11,7 @@ use tokio::{
 use tokio_postgres::types::PgLsn;
 
 use super::{
-    Postgres, accounts,
+    CHORE_PERIOD, Postgres, accounts,
     config::{self, Role},
     server::POLL,
     session::{self, Session, TIMELINE},
@@ -29,7 +29,10 @@ pub(super) struct Leading {
     barrier: Option<u64>,
     /// The work towards the next barrier. Dropping it cancels it.
     task: JoinSet<Result<u64>>,
+    /// The accounts are known to be as the mounted credentials say, or near enough to admit clients.
     accounts_current: bool,
+    /// That was inferred and not checked. The check follows once the failover is over.
+    accounts_assumed: bool,
     /// Commits may not be waiting at all, as they were told not to since the last barrier.
     waiting_in_doubt: bool,
     /// Copies that have left the quorum since the last barrier.
@@ -47,6 +50,17 @@ impl Leading {
         self.begin_again();
     }
 
+    /// The leader has let this member in with the mounted credentials, so it had the same ones.
+    pub(super) fn assume_accounts(&mut self) {
+        (self.accounts_current, self.accounts_assumed) = (true, true);
+    }
+
+    pub(super) fn check_assumed_accounts(&mut self) {
+        if self.barrier.is_some() && std::mem::take(&mut self.accounts_assumed) {
+            self.accounts_changed();
+        }
+    }
+
     fn begin_again(&mut self) {
         (self.barrier, self.task) = (None, JoinSet::new());
     }
@@ -54,6 +68,7 @@ impl Leading {
 
 impl Postgres {
     pub(super) async fn promote(&mut self, term: Term, quorum: &Quorum) -> Result<()> {
+        self.chores_due = Instant::now() + CHORE_PERIOD;
         self.config.open = false;
         self.reconfigure()?;
         self.finish_replay().await?;

@@ -152,6 +152,7 @@ impl Postgres {
             self.leading.accounts_changed();
             self.secrets = secrets;
         }
+        self.leading.check_assumed_accounts();
         self.drop_unused_slots().await
     }
 }

@@ -49,6 +49,7 @@ impl Postgres {
         self.config.role =
             Role::Replica { source: Some(Source { upstream, conninfo, slot: config::slot(upstream.term, copy) }) };
         self.reconfigure()?;
+        self.leading.assume_accounts();
         // It starts to receive once it has replayed what it holds, and the leader's commits may be waiting for that.
         if self.server()?.sample().is_some() {
             let _ = timeout(self.config.failure_timeout / 2, self.replay_to(end.offset)).await;

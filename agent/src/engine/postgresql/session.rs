@@ -1,10 +1,10 @@
 //! One SQL connection.
 
-use std::ops::Deref;
+use std::{ops::Deref, time::Duration};
 
 use anyhow::Result;
 use shoal_api::{Term, names};
-use tokio::task::AbortHandle;
+use tokio::{sync::oneshot, time::sleep};
 use tokio_postgres::{Client, Config, NoTls, Socket, tls::MakeTlsConnect};
 
 use super::{PORT, SUPERUSER};
@@ -17,10 +17,13 @@ pub(super) fn timeline(hex: Option<&str>) -> Option<Term> {
     u32::from_str_radix(hex?, 16).ok().map(Term)
 }
 
+/// How long a dropped session has to say goodbye.
+const FAREWELL: Duration = Duration::from_secs(1);
+
 /// Closes its socket when dropped, even if the server has stopped answering.
 pub(super) struct Session {
     client: Client,
-    driver: AbortHandle,
+    _alive: oneshot::Sender<()>,
 }
 
 impl Session {
@@ -29,7 +32,18 @@ impl Session {
         T: MakeTlsConnect<Socket, Stream: Send + 'static>,
     {
         let (client, connection) = config.connect(tls).await?;
-        Ok(Self { client, driver: tokio::spawn(connection).abort_handle() })
+        let (_alive, dropped) = oneshot::channel();
+        tokio::spawn(async move {
+            let farewell_is_overdue = async {
+                let _ = dropped.await;
+                sleep(FAREWELL).await;
+            };
+            tokio::select! {
+                _ = connection => {}
+                () = farewell_is_overdue => {}
+            }
+        });
+        Ok(Self { client, _alive })
     }
 
     /// As the superuser, over the pod's own socket. Its commits wait for no replica, and its statements, which may
@@ -47,11 +61,5 @@ impl Deref for Session {
 
     fn deref(&self) -> &Client {
         &self.client
-    }
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        self.driver.abort();
     }
 }
