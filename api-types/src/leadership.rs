@@ -1,6 +1,6 @@
 //! Leadership: the one register that failover turns on. `docs/failover.md` explains the protocol.
 
-use std::{fmt, net::IpAddr};
+use std::{collections::BTreeSet, fmt, net::IpAddr};
 
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -94,6 +94,11 @@ impl Quorum {
     /// that holds every acknowledged commit.
     pub fn reports_needed(&self) -> usize {
         self.voters.len().saturating_sub(self.acks.into()).max(1)
+    }
+
+    /// The members whose copies vote, each once.
+    pub fn members(&self) -> BTreeSet<&str> {
+        self.voters.iter().map(CopyId::member).collect()
     }
 
     /// Whether some copy of this member votes.

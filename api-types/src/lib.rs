@@ -2,6 +2,9 @@
 //!
 //! A doc comment on a field is what `kubectl explain` shows and what `docs/reference.md` prints.
 
+// Each printer column is one `#[kube]` attribute, and clippy takes two that share a `type_` for duplicates.
+#![allow(clippy::duplicated_attributes)]
+
 mod certificate;
 mod condition;
 mod crds;

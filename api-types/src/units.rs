@@ -142,8 +142,11 @@ impl fmt::Display for Span {
         const UNITS: [(u128, &str); 4] = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1000, "s")];
         let millis = self.0.as_millis();
         let whole = UNITS.into_iter().find(|(unit, _)| millis >= *unit && millis.is_multiple_of(*unit));
-        let (unit, suffix) = whole.unwrap_or((1, "ms"));
-        write!(f, "{}{suffix}", millis / unit)
+        match whole {
+            Some((unit, suffix)) => write!(f, "{}{suffix}", millis / unit),
+            None if millis < 60_000 => write!(f, "{millis}ms"),
+            None => write!(f, "{}s{}ms", millis / 1000, millis % 1000),
+        }
     }
 }
 

@@ -12,7 +12,8 @@ use shoal_api::{Time, names};
 
 use crate::runtime::Kind;
 
-/// Claim annotation: the volume belongs to a database that has had a leader, so finding it empty is a loss.
+/// Claim annotation: the volume belongs to a database that has had a leader, so finding it empty is a loss. The value
+/// is the engine's version.
 pub const ESTABLISHED_ANNOTATION: &str = "shoal.dev/established";
 
 /// Short ways to read an object's metadata.

@@ -166,7 +166,7 @@ impl<'a> Roster<'a> {
             self.seats.iter().filter(saying).filter(voting).map(Seat::name).collect()
         };
         let short_of = |present: &[&str]| {
-            let absent = register.quorum.voters.iter().map(CopyId::member).filter(|member| !present.contains(member));
+            let absent = register.quorum.members().into_iter().filter(|member| !present.contains(member));
             format!(
                 "{} of the {needed} voters needed to elect a leader safely are there, and acknowledged commits may be on \
                  {} alone; bring them back, or give those commits up with a recover Operation",

@@ -16,7 +16,7 @@ pub(super) fn decide(seen: &Observed, now: Time) -> Actions<Certificate> {
     let mut actions = Actions::<Certificate>::default();
     let spec = &seen.certificate.spec;
 
-    let Some((authority, authority_facts)) = read(seen.authority) else {
+    let Some((authority, authority_facts)) = read(seen.authority).filter(|(_, facts)| now < facts.not_after) else {
         let metadata = meta::child(seen.certificate, &spec.authority_secret_name);
         let subject = format!("Shoal authority for {}", seen.certificate.name());
         actions.generate(seen.authority, move || {

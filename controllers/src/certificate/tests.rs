@@ -76,3 +76,12 @@ fn a_certificate_is_renewed_two_thirds_through_its_life() {
     assert_eq!(cluster.settle(), REISSUE);
     assert!(facts(&cluster, "orders-tls").not_after > old.not_after);
 }
+
+#[test]
+fn an_expired_authority_is_replaced_and_its_certificate_with_it() {
+    let mut cluster = Cluster::healthy(1);
+    cluster.now = facts(&cluster, "orders-authority").not_after;
+    cluster.settle();
+    let (issued, authority) = (facts(&cluster, "orders-tls"), facts(&cluster, "orders-authority"));
+    assert!(authority.not_after > cluster.now && issued.issuer_key == authority.own_key);
+}

@@ -3,11 +3,16 @@
 use std::fmt::Display;
 
 use shoal_api::{
-    Amounts, Bounds, Bytes, Cpu, Durability, FormationSpec, PlanSpec, Release, Resources, Shape, Span, Template, Timing,
+    Amounts, Bounds, Bytes, Cpu, Durability, FormationSpec, PlanSpec, Release, Resources, Shape, Span, Template,
+    Timing, Version,
 };
 
 use super::Observed;
-use crate::{engines, meta::Meta, runtime::Note};
+use crate::{
+    engines,
+    meta::{ESTABLISHED_ANNOTATION, Meta},
+    runtime::Note,
+};
 
 /// What holds where neither the Database nor its Plan says.
 const MEMBERS: u8 = 1;
@@ -100,26 +105,8 @@ fn unknown_plan(name: &str, plans: &[&str]) -> Note {
 
 /// Picks a new database's Release, and what else it keeps for life.
 fn first_template(seen: &Observed, plan: &PlanSpec, defaults: &Shape) -> Result<(String, Template), Note> {
-    let (asked, plan_name) = (&seen.database.spec.shape, &seen.database.spec.plan);
-    let version = asked.version.as_ref().or(defaults.version.as_ref());
-    let mut chosen = None;
-    for (name, release) in &seen.releases {
-        // Passing over a missing Release would pin the database to whichever happened to be applied first.
-        let message =
-            || format!("plan {plan_name} offers release {name}, which does not exist; its author must publish it");
-        let release = release.ok_or_else(|| Note::new("UnknownRelease", message()))?;
-        if version.is_none_or(|version| version.covers(&release.spec.version)) {
-            chosen = Some(release);
-            break;
-        }
-    }
-    let Some(release) = chosen else {
-        let offered: Vec<String> = offered(seen).map(|release| format!("\"{}\"", release.spec.version)).collect();
-        let version = version.map(ToString::to_string).unwrap_or_default();
-        let message =
-            format!("version {version} is not in plan {plan_name}; set version to one of: {}", offered.join(", "));
-        return Err(Note::new("UnknownVersion", message));
-    };
+    let asked = &seen.database.spec.shape;
+    let release = first_release(seen, defaults)?;
     let spec = &release.spec;
     (engines::traits(spec.engine).check_version)(&spec.version).map_err(|why| {
         let message =
@@ -137,6 +124,43 @@ fn first_template(seen: &Observed, plan: &PlanSpec, defaults: &Shape) -> Result<
         storage_class_name: class_name(asked).or(class_name(defaults)).map(str::to_owned),
     };
     Ok((release.name().to_owned(), template))
+}
+
+/// The first Release that matches the version asked for, and can open the volumes if there are any.
+fn first_release<'a>(seen: &Observed<'a>, defaults: &Shape) -> Result<&'a Release, Note> {
+    let (asked, plan_name) = (seen.database.spec.shape.version.as_ref(), &seen.database.spec.plan);
+    let volumes = seen.claims.iter().filter(|claim| !claim.is_deleting());
+    let written_by =
+        volumes.filter_map(|claim| claim.annotation(ESTABLISHED_ANNOTATION)?.parse::<Version>().ok()).next();
+    let version = asked.or(defaults.version.as_ref().filter(|_| written_by.is_none()));
+    let matches = |release: &Release| version.is_none_or(|version| version.covers(&release.spec.version));
+    if let Some(same) =
+        offered(seen).find(|release| Some(&release.spec.version) == written_by.as_ref() && matches(release))
+    {
+        return Ok(same);
+    }
+    for (name, release) in &seen.releases {
+        // Passing over a missing Release would pin the database to whichever happened to be applied first.
+        let message =
+            || format!("plan {plan_name} offers release {name}, which does not exist; its author must publish it");
+        let release = release.ok_or_else(|| Note::new("UnknownRelease", message()))?;
+        let major = engines::traits(release.spec.engine).major;
+        if matches(release) && written_by.as_ref().is_none_or(|old| major(old) == major(&release.spec.version)) {
+            return Ok(release);
+        }
+    }
+    if let Some(old) = written_by {
+        let message = format!(
+            "this database's volumes were written by version {old}; set version and plan to offer that major version, or \
+             delete the claims to start empty"
+        );
+        return Err(Note::new("VersionChanged", message));
+    }
+    let offered: Vec<String> = offered(seen).map(|release| format!("\"{}\"", release.spec.version)).collect();
+    let version = version.map(ToString::to_string).unwrap_or_default();
+    let message =
+        format!("version {version} is not in plan {plan_name}; set version to one of: {}", offered.join(", "));
+    Err(Note::new("UnknownVersion", message))
 }
 
 fn offered<'a>(seen: &Observed<'a>) -> impl Iterator<Item = &'a Release> {

@@ -163,3 +163,18 @@ fn new_resources_wait_for_a_restart_and_say_so() {
     assert_eq!(cluster.settle(), ["replace Formation orders", "replace Member orders-1"]);
     assert!(cluster.get::<Database>(NAME).holding(RESTART_PENDING).unwrap().message.contains("orders-1"));
 }
+
+#[test]
+fn volumes_are_taken_back_by_the_version_that_wrote_them() {
+    let on_volume = |spec: Value| {
+        let mut cluster = Cluster::new(spec);
+        cluster.add::<PersistentVolumeClaim>(json!({"metadata": {
+            "name": member(1), "namespace": SPACE, "labels": crate::meta::labels(NAME),
+            "annotations": {crate::meta::ESTABLISHED_ANNOTATION: "18.0"},
+        }}));
+        cluster.settle();
+        cluster
+    };
+    assert_eq!(on_volume(json!({})).get::<Formation>(NAME).spec.release, "pg-18.1");
+    assert_stalled(&on_volume(json!({"version": "17"})), "VersionChanged", &["written by version 18.0"]);
+}

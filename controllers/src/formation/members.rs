@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use chrono::SubsecRound;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use shoal_api::{Formation, MAX_VOTERS, Member, MemberSpec, Time, names};
 
@@ -112,8 +113,16 @@ fn founder<'a>(seen: &Observed<'a>) -> Option<&'a str> {
 /// there is nothing to clone, and the member may be the last hope.
 fn is_lost(seen: &Observed, seat: &Seat, now: Time, actions: &mut Actions<Formation>) -> bool {
     let roster = &seen.roster;
-    if roster.leader_report().is_none() || roster.is_named_leader(seat) {
+    if roster.leader_report().is_none() || roster.is_named_leader(seat) || roster.is_up(seat) {
         return false;
+    }
+    // A recovery gives up, at once, the members that took no part in it.
+    let election = roster.register().and_then(|register| register.election.as_ref());
+    if roster.slot().is_some_and(|slot| slot.recovery.is_some())
+        && roster.current_report(seat).is_none()
+        && election.is_some_and(|election| seat.member.created() < election.called_at.trunc_subsecs(0))
+    {
+        return true;
     }
     let claim = claim(seen, seat);
     if claim.and_then(|claim| claim.status.as_ref()?.phase.as_deref()) == Some("Lost") {
@@ -122,7 +131,10 @@ fn is_lost(seen: &Observed, seat: &Seat, now: Time, actions: &mut Actions<Format
     // A pod that cannot be scheduled is tied to a node through its volume.
     let Some(node) = seat.node().or_else(|| claim?.annotation(SELECTED_NODE)) else { return false };
     let dead_since = match (seen.nodes)(node) {
-        None => seat.pod.map(Meta::created),
+        None => {
+            let changed = seat.pod_condition("Ready").and_then(|ready| ready.last_transition_time.as_ref());
+            changed.map(from_kubernetes_time).or(seat.pod.map(Meta::created))
+        }
         Some(node) => {
             let ready = node.status.as_ref().and_then(|status| status.conditions.as_ref()?.first());
             ready
@@ -131,8 +143,7 @@ fn is_lost(seen: &Observed, seat: &Seat, now: Time, actions: &mut Actions<Format
                 .map(from_kubernetes_time)
         }
     };
-    let recovering = roster.slot().is_some_and(|slot| slot.recovery.is_some());
-    dead_since.is_some_and(|since| recovering || actions.reached(since + roster.formation.spec.replace_after.0, now))
+    dead_since.is_some_and(|since| actions.reached(since + roster.formation.spec.replace_after.0, now))
 }
 
 /// The replica to give up: one that is down, or else one that shares its node, or else the newest.

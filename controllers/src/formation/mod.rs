@@ -23,13 +23,16 @@ use crate::{
 /// The formation controller.
 pub struct FormationController;
 
+/// Looks a Node up by name.
+type Nodes<'a> = Box<dyn Fn(&str) -> Option<&'a Node> + 'a>;
+
 /// What the formation controller decides from.
 pub struct Observed<'a> {
     roster: Roster<'a>,
     /// Whether the Database is going or gone, so that nothing more is to be made.
     abandoned: bool,
     claims: &'a [Arc<PersistentVolumeClaim>],
-    nodes: Box<dyn Fn(&str) -> Option<&'a Node> + 'a>,
+    nodes: Nodes<'a>,
     certificate: Option<&'a Certificate>,
     credentials: Option<&'a Secret>,
     binding: Option<&'a Secret>,

@@ -28,7 +28,7 @@ fn retiring(cluster: &Cluster) -> Vec<&str> {
 fn on_old_volumes(marked: bool) -> Cluster {
     let mut cluster = Cluster::new(json!({"members": 2}));
     for ordinal in [2, 5] {
-        let annotations = marked.then(|| json!({ESTABLISHED_ANNOTATION: "true"}));
+        let annotations = marked.then(|| json!({ESTABLISHED_ANNOTATION: "17.10"}));
         cluster.add::<PersistentVolumeClaim>(json!({"metadata": {
             "name": member(ordinal), "namespace": SPACE, "labels": meta::labels(NAME), "annotations": annotations,
         }}));

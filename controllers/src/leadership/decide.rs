@@ -67,7 +67,7 @@ fn retired(roster: &Roster, register: &LeadershipSpec) -> Vec<String> {
 
 fn verdict(roster: &Roster, register: &LeadershipSpec) -> Verdict {
     if let Some(outage) = roster.outage() {
-        return Verdict::Waiting(outage);
+        return founding::emptied(roster).unwrap_or(Verdict::Waiting(outage));
     }
     if register.next.is_some() {
         return Verdict::waiting("ChangingVoters", "waiting for the next voters to hold the leader's whole log");

@@ -1,6 +1,6 @@
 //! Fills a blank register: with a new database's first leader, or from what the members' disks remember.
 
-use shoal_api::{CopyId, Election, Leadership, LeadershipSpec, Quorum, Term, Time};
+use shoal_api::{Election, Leadership, LeadershipSpec, Quorum, Term, Time};
 
 use super::{Observed, voters};
 use crate::{
@@ -31,7 +31,7 @@ pub(super) fn fill(
             .and_then(|seat| seat.report())
             .is_some_and(|report| report.remembered.is_some() || report.copy.is_none())
     };
-    let voters = newest.quorum.voters.iter().map(CopyId::member);
+    let voters = newest.quorum.members().into_iter();
     let silent: Vec<&str> =
         voters.filter(|name| (has_volume(name) || roster.seat(name).is_some()) && !has_spoken(name)).collect();
     if !silent.is_empty() && roster.slot().is_none_or(|slot| slot.recovery.is_none()) {
@@ -42,7 +42,12 @@ pub(super) fn fill(
         return Err(Verdict::waiting("Rebuilding", message));
     }
 
-    let previous = newest.leader.clone().or_else(|| newest.election.as_ref()?.previous.clone());
+    // With too few memories there may have been a later election, and the last leader known here proves nothing.
+    let remembers = |seat: &&Seat| seat.report().is_some_and(|report| report.remembered.is_some());
+    let witnesses = roster.seats.iter().filter(remembers).filter_map(Seat::copy);
+    let witnesses = witnesses.filter(|copy| newest.quorum.voters.contains(copy)).count();
+    let conclusive = witnesses >= newest.quorum.voters.len().min(usize::from(newest.quorum.acks) + 1);
+    let previous = newest.leader.clone().or_else(|| newest.election.as_ref()?.previous.clone()).filter(|_| conclusive);
     actions.event("Rebuilt", format!("taken up from the members' volumes, after term {}", newest.term));
     Ok(LeadershipSpec {
         lineage: newest.lineage.clone(),
@@ -67,14 +72,14 @@ fn found(roster: &Roster, actions: &mut Actions<Leadership>) -> Result<Leadershi
             ..Default::default()
         });
     }
+    let waiting = || Verdict::waiting("Founding", "waiting for a member that holds the database");
+    Err(emptied(roster).filter(|_| founder.is_none()).unwrap_or_else(waiting))
+}
+
+/// What to say if every member has found its volume empty.
+pub(super) fn emptied(roster: &Roster) -> Option<Verdict> {
     let is_empty = |seat: &Seat| seat.report().is_some_and(|report| report.copy.is_none());
-    Err(if founder.is_none() && !roster.seats.is_empty() && roster.seats.iter().all(is_empty) {
-        Verdict::stalled(
-            "VolumesEmpty",
-            "every volume is empty, though the database has held data; restore a volume, or delete the Database and its \
-             claims to start afresh",
-        )
-    } else {
-        Verdict::waiting("Founding", "waiting for a member that holds the database")
-    })
+    let message = "every volume is empty, though the database has held data; restore a volume, or delete the Database \
+                   and its claims to start afresh";
+    (!roster.seats.is_empty() && roster.seats.iter().all(is_empty)).then(|| Verdict::stalled("VolumesEmpty", message))
 }

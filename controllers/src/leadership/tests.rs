@@ -130,6 +130,31 @@ fn a_lost_register_is_rebuilt_only_once_every_voter_has_spoken() {
 }
 
 #[test]
+fn one_memory_of_three_does_not_vouch_for_the_last_leader() {
+    let mut cluster = Cluster::healthy(3);
+    let memory = cluster.register().clone();
+    cluster.remove::<Leadership>(NAME);
+    cluster.say(1, |report| report.remembered = Some(Box::new(memory)));
+    for ordinal in [2, 3] {
+        cluster.say(ordinal, |report| report.copy = None);
+    }
+    cluster.settle();
+    cluster.vote(1, 1, 100);
+    cluster.wait(86_400);
+    assert_eq!((cluster.register().term, named(&mut cluster)), (Term(2), None));
+}
+
+#[test]
+fn a_database_whose_volumes_all_came_up_empty_says_so() {
+    let mut cluster = Cluster::healthy(2);
+    for ordinal in [1, 2] {
+        cluster.say(ordinal, |report| report.copy = None);
+    }
+    cluster.settle();
+    assert_eq!(cluster.ready::<Leadership>(NAME).reason, "VolumesEmpty");
+}
+
+#[test]
 fn volumes_of_two_databases_are_never_joined() {
     let mut cluster = Cluster::healthy(2);
     let mut memory = cluster.register().clone();

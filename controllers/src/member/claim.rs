@@ -16,7 +16,7 @@ use crate::{
 pub(super) fn claim(member: &Member, established: bool) -> PersistentVolumeClaim {
     let template = &member.spec.template;
     let mut metadata = meta::unowned(member, member.name());
-    metadata.annotations = established.then(|| [(ESTABLISHED_ANNOTATION.into(), "true".into())].into());
+    metadata.annotations = established.then(|| [(ESTABLISHED_ANNOTATION.into(), template.version.to_string())].into());
     let requests = [("storage".into(), Quantity(template.storage_size.to_string()))];
     let spec = PersistentVolumeClaimSpec {
         access_modes: Some(vec!["ReadWriteOnce".into()]),
@@ -42,7 +42,7 @@ pub(super) fn keep_up(
     let size = if marked && bound { requested.max(member.spec.template.storage_size) } else { requested };
     if !claim.is_deleting() && (size != requested || (established && !marked)) {
         let fields = json!({
-            "metadata": {"annotations": {ESTABLISHED_ANNOTATION: "true"}},
+            "metadata": {"annotations": {ESTABLISHED_ANNOTATION: member.spec.template.version}},
             "spec": {"resources": {"requests": {"storage": size}}},
         });
         actions.apply(claim, fields);

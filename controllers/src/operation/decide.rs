@@ -24,6 +24,7 @@ pub(super) fn decide(seen: &Observed, now: Time) -> Actions<Operation> {
 
     // The result is recorded before the slot is let go, so that a crash between the two cannot run the job again.
     if let (Some(_), Some(result)) = (finished_at(operation), operation.condition(READY)) {
+        actions.is_final = true;
         release(seen, &mut actions);
         let rank = |operation: &'_ Operation| (finished_at(operation), place(operation).1, operation.name().to_owned());
         if seen.queue.iter().filter(|other| rank(other) > rank(operation)).count() >= HISTORY {
@@ -51,6 +52,7 @@ pub(super) fn decide(seen: &Observed, now: Time) -> Actions<Operation> {
         }
     }
     if !matches!(verdict, Verdict::Waiting(_)) {
+        actions.is_final = true;
         actions.status.finished_at = Some(now.trunc_subsecs(3));
     }
     actions.conclude(verdict)

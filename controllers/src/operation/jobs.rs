@@ -1,6 +1,8 @@
 //! What each kind of Operation does. A job writes its orders into the slot, and acts on one only when it has read it
 //! back, so that every step rests on a compare-and-swap.
 
+use std::collections::BTreeSet;
+
 use shoal_api::{CopyId, Handover, Operation, OperationSpec, PodOrder, Report, Restart, Resync, Slot, Switchover};
 
 use crate::{
@@ -189,7 +191,7 @@ fn recover(accepted: bool, roster: &Roster, slot: &mut Slot) -> Verdict {
         return running("electing the best survivor".into());
     }
     let is_absent = |voter: &&CopyId| !survivors.iter().any(|seat| seat.copy() == Some(voter));
-    let absent: Vec<&str> = register.quorum.voters.iter().filter(is_absent).map(CopyId::member).collect();
+    let absent: BTreeSet<&str> = register.quorum.voters.iter().filter(is_absent).map(CopyId::member).collect();
     let describe = |seat: &&Seat| match seat.report().and_then(|report| report.position) {
         Some(end) => format!("{} (its log ends at byte {} of term {})", seat.name(), end.offset, end.term),
         None => seat.name().to_owned(),
@@ -198,7 +200,7 @@ fn recover(accepted: bool, roster: &Roster, slot: &mut Slot) -> Verdict {
         "waiting for recover.acceptDataLoss: true. That promotes the most advanced of {}. Every commit that reached \
          only {} is then lost, and erased from them if they return",
         survivors.iter().map(describe).collect::<Vec<_>>().join(", "),
-        absent.join(", "),
+        Vec::from_iter(absent).join(", "),
     );
     Verdict::waiting("NeedsConsent", message)
 }

@@ -177,3 +177,13 @@ fn only_the_last_ten_finished_operations_are_kept() {
     let kept: Vec<String> = (10..20).map(|number| format!("job-{number}")).chain(["waiting".into()]).collect();
     assert_eq!(cluster.names::<Operation>(), kept);
 }
+
+#[test]
+fn a_failed_write_does_not_change_a_finished_operations_result() {
+    let mut cluster = Cluster::healthy(1);
+    order(&mut cluster, "job", json!({"switchover": {"to": "orders-1"}}));
+    cluster.settle();
+    let failure = crate::runtime::Verdict::waiting("Retrying", "the API server did not answer in time");
+    assert_eq!(reason(&cluster, "job"), "Succeeded");
+    assert!(cluster.plan_after("operation", "job", Some(failure)).status.is_none());
+}

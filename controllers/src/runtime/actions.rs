@@ -95,6 +95,8 @@ pub struct Actions<P: Conditioned> {
     pub writes: Vec<Write>,
     /// Where the object stands, unless a write fails.
     pub verdict: Verdict,
+    /// The verdict is a result, which no failed write changes.
+    pub is_final: bool,
     /// The controller's own fields of the status.
     pub status: P::Status,
     /// Further conditions: type, whether it holds, and why.
@@ -112,6 +114,7 @@ impl<P: Conditioned> Default for Actions<P> {
         Self {
             writes: Vec::new(),
             verdict: Verdict::ready("Ready", ""),
+            is_final: false,
             status: P::Status::default(),
             conditions: Vec::new(),
             events: Vec::new(),

@@ -58,6 +58,8 @@ pub struct Pass {
     pub writes: Vec<Write>,
     /// The status write, if the status is to change.
     pub status: Option<Write>,
+    /// Whether the verdict is to wait.
+    pub waiting: bool,
     /// The verdict, if its reason is new.
     pub news: Option<Verdict>,
     /// Events to publish once the writes have succeeded.
@@ -139,7 +141,7 @@ impl<C: Controller> Hosted for C {
                 actions
             }
         };
-        if let Some(failure) = failure {
+        if let Some(failure) = failure.filter(|_| !actions.is_final) {
             actions.verdict = failure;
         }
 
@@ -147,6 +149,7 @@ impl<C: Controller> Hosted for C {
         let is_news = old.is_none_or(|old| old.reason != actions.verdict.note().reason);
         let pass = Pass {
             writes: std::mem::take(&mut actions.writes),
+            waiting: matches!(actions.verdict, Verdict::Waiting(_)),
             news: is_news.then(|| actions.verdict.clone()),
             events: std::mem::take(&mut actions.events),
             timings: std::mem::take(&mut actions.timings),

@@ -28,9 +28,11 @@ use super::{
 
 /// How many objects one controller works on at once.
 const CONCURRENCY: usize = 16;
-/// A status is written this long after it changes, so that a burst of changes costs one write and stays out of the way
-/// of a failover.
-const STATUS_DELAY: Duration = Duration::from_millis(250);
+/// A status that says "waiting" is written this long after it changes. A burst of changes then costs one write, and a
+/// failover is over before its side effects are reported.
+const STATUS_DELAY: Duration = Duration::from_secs(1);
+/// Any other status has someone waiting for it, and is held back only for the events that come with it.
+const RESULT_DELAY: Duration = Duration::from_millis(100);
 /// The most bytes in an Event's note.
 const NOTE_LIMIT: usize = 1024;
 
@@ -47,7 +49,7 @@ pub struct Host {
 /// How a pass ended.
 enum Outcome {
     Done(Option<Duration>),
-    StatusDeferred,
+    StatusDeferred(Duration),
     Failed,
 }
 
@@ -143,7 +145,12 @@ impl Host {
                     running.remove(&key);
                     let now = Instant::now();
                     let again = match outcome {
-                        Outcome::StatusDeferred => Some(*status_due.entry(key.clone()).or_insert(now + STATUS_DELAY)),
+                        Outcome::StatusDeferred(delay) => {
+                            backoffs.remove(&key);
+                            let due = status_due.entry(key.clone()).or_insert(now + delay);
+                            *due = (now + delay).min(*due);
+                            Some(*due)
+                        }
                         Outcome::Failed => {
                             backoffs.entry(key.clone()).or_insert_with(backoff).next().map(|wait| now + wait)
                         }
@@ -221,7 +228,8 @@ impl Host {
                     self.metrics
                         .stage(timing.stage, if timing.with_writes { Utc::now() } else { began } - timing.since);
                 }
-                ("ok", if deferred { Outcome::StatusDeferred } else { Outcome::Done(pass.wake_after) })
+                let delay = if pass.waiting { STATUS_DELAY } else { RESULT_DELAY };
+                ("ok", if deferred { Outcome::StatusDeferred(delay) } else { Outcome::Done(pass.wake_after) })
             }
         };
         self.metrics.passes.with_label_values(&[name, result]).inc();
