@@ -82,6 +82,17 @@ impl Lab {
         self.on_network(node, "ip").args(["-batch", "-"]).feed(&format!("{script}\n")).await.map(drop)
     }
 
+    /// A dead pod's network lingers for as long as it has unsent packets, and would answer for the next pod that gets
+    /// its address.
+    pub(super) async fn unplug_dead_pods(&self, node: Node) -> Result<()> {
+        let links = self.on_network(Some(node), "ip").args(["-brief", "link"]).run().await?;
+        for link in links.lines().filter_map(|line| line.split('@').next()).filter(|name| name.starts_with("veth")) {
+            // It may have gone by itself since the list was made.
+            self.on_network(Some(node), "ip").args(["link", "delete", link]).capture("").await?;
+        }
+        Ok(())
+    }
+
     pub(super) fn has_network(&self) -> bool {
         everywhere().all(|node| self.namespace_file(node).exists())
     }

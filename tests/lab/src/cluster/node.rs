@@ -78,6 +78,7 @@ impl Lab {
         if !self.is_running(node) {
             self.halt_node(node).await?;
             self.on_network(Some(node), "conntrack").arg("--flush").run().await?;
+            self.unplug_dead_pods(node).await?;
             self.plug_in(node).await?;
             self.daemon(node).start(&[self.own_program().display().to_string(), "boot".into(), node.to_string()])?;
         }
