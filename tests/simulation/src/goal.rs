@@ -1,0 +1,84 @@
+//! What it means for the database to have reached its spec, judged from the model and not from statuses alone.
+
+use k8s_openapi::api::{
+    core::v1::{PersistentVolumeClaim, Pod},
+    discovery::v1::EndpointSlice,
+};
+use shoal_api::{Conditioned, Database, Durability, Formation, Member, Operation, READY, names};
+use shoal_controllers::meta::Meta;
+
+use crate::{
+    api::{describe, stamp},
+    schedule::Simulation,
+    site::{Site, continues},
+    tenant::DATABASE,
+};
+
+macro_rules! require {
+    ($holds:expr, $($otherwise:tt)+) => {
+        if !$holds {
+            return Err(format!($($otherwise)+));
+        }
+    };
+}
+
+impl Simulation {
+    /// Says what is amiss, if anything is.
+    pub(crate) fn reached_spec(&self) -> Result<(), String> {
+        let (api, wanted) = (&self.api, usize::from(self.tenant.members));
+        let database = api.get::<Database>(DATABASE).ok_or("there is no Database")?;
+        let healthy = database.holding(READY).is_some_and(|ready| ready.reason == "Healthy");
+        let ready = database.condition(READY).map(|ready| format!("{}: {}", ready.reason, ready.message));
+        require!(healthy, "the Database is {}", ready.unwrap_or_default());
+
+        let register = api.register().ok_or("there is no register")?;
+        let least = usize::from(self.tenant.durability() == Durability::Strict && wanted > 1);
+        let quorum = (register.quorum.voters.len(), usize::from(register.quorum.acks));
+        let at_rest = register.next.is_none() && register.hand_over_to.is_none();
+        require!(at_rest && quorum == (wanted, least.max(wanted / 2)), "the register is at {}", describe(register));
+
+        let holder = |copy| self.sites.iter().find(|site| site.holding(copy).is_some());
+        let voters: Vec<&Site> = register.quorum.voters.iter().filter_map(holder).collect();
+        let leader = register.leader.as_ref().and_then(holder).filter(|site| site.leads() == Some(register.term));
+        let leader = leader.ok_or("the named leader does not lead")?;
+        let serving = |site: &&&Site| {
+            site.engine
+                .as_ref()
+                .is_some_and(|engine| engine.open && (engine.stream.is_some() || site.leads().is_some()))
+        };
+        require!(voters.iter().filter(serving).count() == wanted, "not every voter serves");
+        let holds_all = leader.data.as_ref().is_some_and(|data| continues(&data.log, &self.ledger.acknowledged));
+        require!(holds_all, "the leader lacks an acknowledged commit");
+        require!(self.env.now < self.ledger.acknowledged_at + 2000, "no commit is acknowledged");
+
+        let claims = || api.all::<PersistentVolumeClaim>().filter(|claim| !claim.is_deleting());
+        let counts =
+            [api.all::<Member>().count(), api.all::<Pod>().filter(|pod| !pod.is_deleting()).count(), claims().count()];
+        require!(counts == [wanted; 3], "members, pods and claims number {counts:?}");
+        let size = |claim: &PersistentVolumeClaim| {
+            claim.spec.as_ref()?.resources.as_ref()?.requests.as_ref()?.get("storage")?.0.parse().ok()
+        };
+        require!(claims().all(|claim| size(claim) == Some(self.tenant.storage)), "a claim has the wrong size");
+
+        let replicas: Vec<&Site> = voters.into_iter().filter(|site| site.leads().is_none() || wanted == 1).collect();
+        self.routes(&names::read_write_service(DATABASE), &[leader], register.term.0)?;
+        self.routes(&names::read_only_service(DATABASE), &replicas, register.term.0)?;
+
+        let finished = |operation: &Operation| operation.status.as_ref().is_some_and(|it| it.finished_at.is_some());
+        require!(api.all().all(|operation| finished(operation) && !operation.is_deleting()), "an Operation goes on");
+        let slot = api.get::<Formation>(DATABASE).and_then(|formation| formation.status.as_ref()?.operation.as_ref());
+        require!(slot.is_none(), "the slot is still held: {slot:?}");
+        Ok(())
+    }
+
+    fn routes(&self, service: &str, sites: &[&Site], term: u32) -> Result<(), String> {
+        let slice = self.api.get::<EndpointSlice>(service).ok_or(format!("{service} has no slice"))?;
+        let mut listed: Vec<String> = slice.endpoints.iter().flat_map(|endpoint| endpoint.addresses.clone()).collect();
+        let mut wanted: Vec<String> =
+            sites.iter().flat_map(|site| &site.sandbox).map(|sandbox| sandbox.address.to_string()).collect();
+        listed.sort();
+        wanted.sort();
+        require!(listed == wanted && stamp(slice) == Some(term), "{service} leads to {listed:?}, not {wanted:?}");
+        Ok(())
+    }
+}

@@ -1,0 +1,30 @@
+//! Ways to take one rule out of the protocol. Each is a lie told by the model, never a switch in the product.
+
+/// A rule, broken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sabotage {
+    /// The copy that is cloned onto a wiped disk gets the name of the one before.
+    WipedDiskKeepsItsName,
+    /// An agent that starts takes whichever register it is served for the stored one.
+    RegisterForgotten,
+    /// An engine starts receiving from its last upstream unasked.
+    StartsWithOldUpstream,
+    /// Detach returns while the receiver runs on for some seconds.
+    ReceiverOutlivesDetach,
+    /// Measure gives the position that was replayed.
+    PositionIsReplayed,
+    /// Measure counts records that it has not made durable.
+    PositionNotSynced,
+    /// Measure gives the term of the leader last connected to.
+    TermOfLastUpstream,
+    /// A promotion takes the timeline after that of its own log, whatever the term.
+    TimelineIsNotTerm,
+    /// The engine counts a replica's word before the register lists it as a voter.
+    EngineToldFirst,
+    /// The register takes `next` for its quorum at once.
+    NextRecordedAtOnce,
+    /// The leader confirms `next` without waiting for its voters to hold the log.
+    NoWaitForNextVoters,
+    /// A confirmation is taken to answer whichever revision is current.
+    ConfirmationNamesNoRevision,
+}
