@@ -231,6 +231,12 @@ mod tests {
     }
 
     #[test]
+    fn a_very_long_span_is_stored_without_loss() {
+        let span: Span = "20000000000s1ms".parse().unwrap();
+        assert_eq!(span.to_string().parse::<Span>().unwrap(), span);
+    }
+
+    #[test]
     fn a_version_covers_whole_numbers_only() {
         let version = |text: &str| text.parse::<Version>().unwrap();
         assert!(from_value::<Version>(json!(17)).unwrap().covers(&version("17.10")));
@@ -240,7 +246,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
         fn what_the_schema_admits_is_read_and_stored_without_loss(

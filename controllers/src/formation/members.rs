@@ -66,7 +66,7 @@ pub(super) fn ensure(seen: &Observed, last_ordinal: u32, now: Time, actions: &mu
         }
     }
 
-    let founder = founder(seen);
+    let founder = founder(seen, &kept);
     for seat in &roster.seats {
         let name = seat.name();
         if seat.member.spec.retiring
@@ -99,21 +99,26 @@ fn may_found(seen: &Observed) -> bool {
 }
 
 /// The one member that may initialise. On volumes that were taken back, every agent must first have looked.
-fn founder<'a>(seen: &Observed<'a>) -> Option<&'a str> {
+fn founder<'a>(seen: &Observed<'a>, kept: &[&Seat<'a>]) -> Option<&'a str> {
     let seats = &seen.roster.seats;
     if !may_found(seen) {
         return None;
     }
     let unused = || seats.iter().all(|seat| seat.report().is_some_and(|report| report.remembered.is_none()));
-    let chosen = seats.iter().find(|seat| seat.member.spec.founder);
-    chosen.or_else(|| seats.iter().min_by_key(|seat| seat.copy().is_none()).filter(|_| unused())).map(Seat::name)
+    match seats.iter().find(|seat| seat.member.spec.founder) {
+        Some(chosen) if kept.iter().any(|seat| seat.name() == chosen.name()) => Some(chosen),
+        Some(lost) => Some(kept.first().copied().unwrap_or(lost)),
+        None => seats.iter().min_by_key(|seat| seat.copy().is_none()).filter(|_| unused()),
+    }
+    .map(Seat::name)
 }
 
 /// Whether a replica's volume is gone for good, or its node has been dead past the Plan's limit. Without a leader
-/// there is nothing to clone, and the member may be the last hope.
+/// there is nothing to clone, and the member may be the last hope, unless the database has yet to be founded.
 fn is_lost(seen: &Observed, seat: &Seat, now: Time, actions: &mut Actions<Formation>) -> bool {
     let roster = &seen.roster;
-    if roster.leader_report().is_none() || roster.is_named_leader(seat) || roster.is_up(seat) {
+    let replaceable = roster.leader_report().is_some() || may_found(seen);
+    if !replaceable || roster.is_named_leader(seat) || roster.is_up(seat) {
         return false;
     }
     // A recovery gives up, at once, the members that took no part in it.

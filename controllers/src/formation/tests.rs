@@ -152,6 +152,21 @@ fn a_member_on_a_dead_node_is_replaced_only_past_the_limit_and_goes_once_the_new
 }
 
 #[test]
+fn a_founder_whose_node_dies_before_the_founding_is_replaced() {
+    for members in [1, 3] {
+        let mut cluster = Cluster::new(json!({"members": members}));
+        cluster.settle();
+        cluster.start(1);
+        kill_node(&mut cluster, 1);
+        cluster.settle();
+        assert_eq!(founders(&cluster), ["orders-1"]);
+        cluster.wait(600);
+        cluster.settle();
+        assert_eq!((founders(&cluster), cluster.names::<Member>().len()), (vec!["orders-2"], members + 1));
+    }
+}
+
+#[test]
 fn no_member_is_replaced_or_retired_without_a_leader() {
     let mut cluster = Cluster::healthy(3);
     cluster.patch::<Leadership>(NAME, json!({"spec": {"term": 2, "leader": null}}));

@@ -13,6 +13,7 @@ use crate::contender::Contender;
 use crate::patroni::Patroni;
 use crate::shape::Shape;
 use crate::shoal::Shoal;
+use crate::stages::Stages;
 use crate::table::{Row, Target};
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -53,7 +54,11 @@ pub async fn run(arena: &Arena, options: &Options, only: &[Fault]) -> Result<Vec
         let (site, _) = arena.deploy(&Shoal).await?;
         shape = Shape::of_shoal(&site).await?;
         for (fault, row) in faults.iter().zip(&mut rows) {
-            row.shoal = pauses(&Shoal, &site, *fault, options).await?;
+            let mut stages = Stages::default();
+            for _ in 0..options.runs.get() {
+                row.shoal.push(stages.time(site.lab, pause(&Shoal, &site, *fault)).await?);
+            }
+            progress(format_args!("{}: {}, median stages: {stages}", Shoal::TITLE, fault.title()));
         }
         arena.clear().await?;
     }
@@ -61,27 +66,25 @@ pub async fn run(arena: &Arena, options: &Options, only: &[Fault]) -> Result<Vec
         let patroni = Patroni(shape);
         let (site, _) = arena.deploy(&patroni).await?;
         for (fault, row) in faults.iter().zip(&mut rows) {
-            row.patroni = pauses(&patroni, &site, *fault, options).await?;
+            for _ in 0..options.runs.get() {
+                row.patroni.push(pause(&patroni, &site, *fault).await?);
+            }
         }
         arena.clear().await?;
     }
     Ok(rows)
 }
 
-async fn pauses<C: Contender>(contender: &C, site: &Site<'_>, fault: Fault, options: &Options) -> Result<Vec<f64>> {
-    let mut pauses = Vec::new();
-    for _ in 0..options.runs.get() {
-        let (title, began) = (format!("{}: {}", C::TITLE, fault.title()), Instant::now());
-        let report = trial(contender, site, fault).await.with_context(|| title.clone())?;
-        ensure!(report.lost.is_empty() && report.phantom.is_empty(), "{title}: a promise was broken: {report:?}");
-        let Report { longest_pause, acknowledged, .. } = report;
-        progress(format_args!(
-            "{title}: paused {longest_pause:.2?}, kept all {acknowledged} rows, whole after {:.0?}",
-            began.elapsed()
-        ));
-        pauses.push(longest_pause.as_secs_f64());
-    }
-    Ok(pauses)
+async fn pause<C: Contender>(contender: &C, site: &Site<'_>, fault: Fault) -> Result<f64> {
+    let (title, began) = (format!("{}: {}", C::TITLE, fault.title()), Instant::now());
+    let report = trial(contender, site, fault).await.with_context(|| title.clone())?;
+    ensure!(report.lost.is_empty() && report.phantom.is_empty(), "{title}: a promise was broken: {report:?}");
+    let Report { longest_pause, acknowledged, .. } = report;
+    progress(format_args!(
+        "{title}: paused {longest_pause:.2?}, kept all {acknowledged} rows, whole after {:.0?}",
+        began.elapsed()
+    ));
+    Ok(longest_pause.as_secs_f64())
 }
 
 /// One fault, from a whole database to a whole database. A pause caused by the old leader's return counts too.

@@ -7,6 +7,7 @@ mod patroni;
 mod provision;
 mod shape;
 mod shoal;
+mod stages;
 mod table;
 mod throughput;
 

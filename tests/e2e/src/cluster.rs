@@ -56,14 +56,7 @@ impl Managers {
 
     /// The sum, over all replicas, of the series that start with `series`.
     pub async fn metric(&self, series: &str) -> Result<f64> {
-        let mut sum = 0.0;
-        for pod in self.pods().await? {
-            let page = self.fetch(&name_of(&pod), "/metrics").await?;
-            for line in page.lines().filter(|line| line.starts_with(series)) {
-                sum += line.rsplit(' ').next().unwrap_or_default().parse::<f64>()?;
-            }
-        }
-        Ok(sum)
+        Ok(self.lab.manager_metrics().await?.sum(series))
     }
 
     /// Deletes a replica's pod with no grace.

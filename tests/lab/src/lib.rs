@@ -20,6 +20,7 @@ pub use machine::command::{Output, Run, outside};
 pub use testing::audit::{AuditLog, Write};
 pub use testing::database::{Database, shoal_api};
 pub use testing::ledger::{Ledger, Outcome, Report};
+pub use testing::metrics::Metrics;
 pub use testing::postgres::{Binding, Route};
 pub use testing::readers::{Readers, Sightings};
 pub use wait::eventually;

@@ -144,7 +144,7 @@ impl Simulation {
     /// Whether the promise covers the loss of these sites: of `acks` + 1 copies of a commit, `acks` may go. A copy that
     /// is being rebuilt, or is about to be, has gone already. With no `acks`, the promise rests on the leader alone.
     fn is_covered(&self, doomed: impl Fn(&Site) -> bool) -> bool {
-        let Some(register) = self.api.register() else { return false };
+        let Some(register) = self.api.register() else { return self.api.never_founded() };
         let discarded = |copy| self.api.all::<Member>().any(|member| member.spec.discard.as_ref() == Some(copy));
         let survives = |copy| {
             let keeps = |site: &Site| !doomed(site) && site.condemned.as_ref() != Some(copy);

@@ -5,5 +5,6 @@ pub mod database;
 mod diagnostics;
 pub mod kubernetes;
 pub mod ledger;
+pub mod metrics;
 pub mod postgres;
 pub mod readers;

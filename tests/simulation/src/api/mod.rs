@@ -114,6 +114,12 @@ impl Api {
         self.get::<Leadership>(DATABASE).map(|leadership| &leadership.spec).filter(|register| !register.is_blank())
     }
 
+    /// Whether the register has always been blank.
+    pub(crate) fn never_founded(&self) -> bool {
+        let mut registers = self.changes[Leadership::INDEX].iter().filter_map(|it| typed::<Leadership>(&it.object));
+        registers.all(|leadership| leadership.spec.is_blank())
+    }
+
     fn place<K: Served>(&self, name: &str) -> Option<usize> {
         self.tables[K::INDEX].iter().position(|object| object.header().name.as_deref() == Some(name))
     }
