@@ -62,8 +62,6 @@ pub async fn run(settings: Settings) -> Result<()> {
 }
 
 async fn supervise(mut engine: impl Engine, settings: &Settings) -> Result<()> {
-    let volume = Path::new(names::VOLUME_DIR);
-    let mut disk = store::load(volume)?;
     let mut agent = Agent::new(&settings.member, rand::random());
     let started = Instant::now();
 
@@ -71,6 +69,13 @@ async fn supervise(mut engine: impl Engine, settings: &Settings) -> Result<()> {
     let (reports, uneasy, subject) = (watch::Sender::new(None), watch::Sender::new(false), watch::Sender::new(None));
     let (silence_sender, mut silence) = watch::channel(None);
     health::serve(reports.subscribe()).await?;
+
+    let volume = Path::new(names::VOLUME_DIR);
+    let _lock = tokio::select! {
+        lock = store::lock(volume) => lock?,
+        _ = terminating.wait_for(|terminating| *terminating) => return Ok(()),
+    };
+    let mut disk = store::load(volume)?;
     tokio::spawn(listener::listen(engine.probe(), subject.subscribe(), silence_sender));
     let mut api = api::connect(settings, reports.subscribe(), uneasy.subscribe())?;
 
@@ -127,7 +132,7 @@ async fn supervise(mut engine: impl Engine, settings: &Settings) -> Result<()> {
         let outcome = result.unwrap_or_else(|error| Outcome::Failed(format!("{error:#}")));
         let (name, millis) = (step.to_string(), began.elapsed().as_millis() as u64);
         match &outcome {
-            Outcome::Failed(error) => {
+            Outcome::Failed(error) | Outcome::NotBegun(error) => {
                 tracing::warn!(step = name, millis, "{error}");
                 sleep(TICK / 25).await;
             }

@@ -1,17 +1,21 @@
-//! The agent's file on the volume.
+//! The agent's files on the volume.
 
 use std::{
-    fs::{self, File},
+    fs::{self, File, TryLockError},
     io::{ErrorKind, Write},
     path::Path,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::Disk;
 
 const FILE: &str = "shoal.json";
+const LOCK: &str = "shoal.lock";
+const LOCK_POLL: Duration = Duration::from_millis(50);
 /// The version of the volume's layout.
 const FORMAT: u32 = 1;
 
@@ -20,6 +24,24 @@ struct Stored<D> {
     format: u32,
     #[serde(flatten)]
     disk: D,
+}
+
+/// Waits until no process of an earlier pod is left on the volume. A node mounts a claim for a new pod while the
+/// processes of one that was deleted by force still run, and PostgreSQL's own lock cannot see across pods.
+pub(crate) async fn lock(volume: &Path) -> Result<File> {
+    let file =
+        File::options().append(true).create(true).open(volume.join(LOCK)).context("opening the volume's lock")?;
+    // The engine's processes inherit the lock, so that it lasts until the last of them has gone.
+    fcntl(&file, FcntlArg::F_SETFD(FdFlag::empty()))?;
+    let mut told = false;
+    while let Err(error) = file.try_lock() {
+        ensure!(matches!(error, TryLockError::WouldBlock), "cannot lock the volume: {error}");
+        if !std::mem::replace(&mut told, true) {
+            tracing::info!("waiting for an earlier pod to leave the volume");
+        }
+        tokio::time::sleep(LOCK_POLL).await;
+    }
+    Ok(file)
 }
 
 /// A missing file is an empty volume. An unreadable one is an error, never a reason to start afresh.
@@ -71,6 +93,18 @@ mod tests {
         assert_eq!(disk.register.as_ref().unwrap().quorum.voters.len(), 2);
         save(volume.path(), &disk).unwrap();
         assert_eq!(load(volume.path()).unwrap(), disk);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_volume_is_held_until_the_last_process_of_its_pod_has_gone() {
+        let volume = tempfile::tempdir().unwrap();
+        let agent = lock(volume.path()).await.unwrap();
+        let mut engine = std::process::Command::new("sleep").arg("60").spawn().unwrap();
+        drop(agent);
+        let too_early = tokio::time::timeout(Duration::from_secs(5), lock(volume.path())).await;
+        engine.kill().and_then(|()| engine.wait()).unwrap();
+        assert!(too_early.is_err());
+        lock(volume.path()).await.unwrap();
     }
 
     #[test]

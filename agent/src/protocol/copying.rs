@@ -1,10 +1,10 @@
 //! How a member comes by a copy that can follow the leader: initialising, cloning and rewinding.
 
-use shoal_api::LeadershipSpec;
+use shoal_api::{LeadershipSpec, Term};
 
-use super::{Agent, CopyState, Manner, Mode, Published, Relation, Seen, Step, Upstream, Work, decide::save};
+use super::{Agent, CopyState, Disk, Manner, Mode, Published, Relation, Seen, Step, Upstream, Work, decide::save};
 
-/// How many times an engine may fail to start on a cloned or rewound copy before that copy is given up.
+/// How many times an engine may fail to start on a cloned, rewound or branched copy before that copy is given up.
 const STARTS_TO_SETTLE: u32 = 3;
 
 impl Agent {
@@ -20,6 +20,27 @@ impl Agent {
         save(seen.disk.with_copy(self.new_copy(), CopyState::Building))
     }
 
+    /// Records what became of a copy that this run marked as being built.
+    pub(super) fn conclude_work(&mut self, seen: &Seen) -> Option<Step> {
+        let (disk, copy) = (seen.disk, seen.disk.copy.as_ref()?);
+        // The next election may need the vote of a copy whose rewind has not begun.
+        let is_late = |upstream: &Upstream| {
+            let current = disk.register.as_ref().map(|register| (register.term, register.address));
+            seen.terminating || current != Some((upstream.term, Some(upstream.address)))
+        };
+        let (state, led) = match self.work.as_ref()? {
+            Work::Done(state) => (*state, (*state == CopyState::Whole).then_some(Term::FIRST)),
+            Work::Dropped => (CopyState::Whole, None),
+            Work::Pending(Step::Rewind { upstream, .. }) if is_late(upstream) => (CopyState::Whole, None),
+            Work::Pending(_) => return None,
+        };
+        if copy.state != CopyState::Building {
+            self.work = None;
+            return None;
+        }
+        Some(save(Disk { led, ..disk.with_copy(copy.id.clone(), state) }))
+    }
+
     pub(super) fn follow(&mut self, seen: &Seen, register: &LeadershipSpec, upstream: Upstream) -> Step {
         let disk = seen.disk;
         if let Some(Work::Pending(
@@ -31,10 +52,12 @@ impl Agent {
             return step.clone();
         }
 
+        let keeps_stopping = self.setbacks.starts > STARTS_TO_SETTLE;
+        let must_drain = self.relation == Some((upstream, Relation::Rewind)) && !self.drained;
         let usable = disk.built().filter(|copy| match copy.state {
             // Without the leader that it came from, the log that it needs to settle may be nowhere.
-            CopyState::Settling(term) => term == upstream.term && self.setbacks.starts <= STARTS_TO_SETTLE,
-            _ => true,
+            CopyState::Settling(term) => term == upstream.term && !keeps_stopping,
+            _ => !(must_drain && keeps_stopping && seen.engine.mode == Mode::Stopped),
         });
         let usable = usable.filter(|_| !seen.is_discarded()).map(|copy| &copy.id);
         // A replica that receives nothing may have fallen off the end of the leader's log.

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use shoal_api::{LeadershipSpec, Term};
+use shoal_api::LeadershipSpec;
 
-use super::{Agent, CopyState, Disk, Manner, Mode, Published, Seen, Setbacks, Step, Upstream, Work};
+use super::{Agent, CopyState, Disk, Manner, Mode, Published, Seen, Setbacks, Step, Upstream};
 
 /// How long a Service may still lead to a former leader. Until then it admits no client, since one that connected
 /// would be left with a read-only session, and it keeps its address, so that connections are refused and not dropped.
@@ -126,20 +126,15 @@ impl Agent {
         }
         if (seen.misfit().is_some() || seen.is_ahead()) && seen.is_discarded() && disk.built().is_some() {
             return seen.stopped(Manner::Abrupt, || {
+                self.work = None;
                 save(Disk { register: None, ..disk.with_copy(self.new_copy(), CopyState::Building) })
             });
         }
         if seen.misfit().is_some() && (disk.copy.is_none() || disk.built().is_some()) {
             return seen.stopped(Manner::Clean, || if seen.terminating { Step::Exit } else { Step::Wait });
         }
-        if let Some(Work::Done(state)) = self.work
-            && let Some(copy) = &disk.copy
-        {
-            if copy.state == CopyState::Building {
-                let founded = (state == CopyState::Whole).then_some(Term::FIRST);
-                return save(Disk { led: founded, ..disk.with_copy(copy.id.clone(), state) });
-            }
-            self.work = None;
+        if let Some(step) = self.conclude_work(seen) {
+            return step;
         }
         if let Some(news) = seen.news() {
             // A database that was initialised here, but founded elsewhere, never had a client.

@@ -48,6 +48,8 @@ pub struct Agent {
 enum Work {
     Pending(Step),
     Done(CopyState),
+    /// A rewind that never touched the copy.
+    Dropped,
 }
 
 /// Failures since things last went well.
@@ -73,12 +75,15 @@ impl Agent {
 
     /// Learns how a step ended.
     pub fn finished(&mut self, step: &Step, outcome: Outcome, now: Duration) {
-        let succeeded = !matches!(outcome, Outcome::Failed(_) | Outcome::Interrupted);
+        let succeeded = !matches!(outcome, Outcome::Failed(_) | Outcome::NotBegun(_) | Outcome::Interrupted);
         if !matches!(step, Step::Wait | Step::Save(_) | Step::Measure | Step::Survey { .. } | Step::StartReplica) {
             self.position = None;
         }
         match step {
             Step::Initialise => self.work = succeeded.then_some(Work::Done(CopyState::Whole)),
+            Step::Rewind { .. } if matches!(outcome, Outcome::NotBegun(_)) => {
+                (self.work, self.relation) = (Some(Work::Dropped), None);
+            }
             Step::Clone { upstream, .. } | Step::Rewind { upstream, .. } => {
                 self.work = succeeded.then_some(Work::Done(CopyState::Settling(upstream.term)));
                 (self.relation, self.drained, self.setbacks.starts) = (None, false, 0);
@@ -99,7 +104,7 @@ impl Agent {
             (Outcome::Surveyed(relation), Step::Survey { upstream, .. }) => {
                 (self.relation, self.dry_since) = (Some((*upstream, relation)), None);
             }
-            (Outcome::Failed(error), _) => {
+            (Outcome::Failed(error) | Outcome::NotBegun(error), _) => {
                 self.setbacks.count += 1;
                 self.setbacks.last = Some(error);
                 self.setbacks.pause(self.setbacks.count, now);

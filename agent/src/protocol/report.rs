@@ -2,7 +2,7 @@
 
 use shoal_api::{Activity, Complaint, LeadershipSpec, Report, Span, bounded_message};
 
-use super::{Agent, Mode, Published, Seen, Step, decide::Misfit};
+use super::{Agent, Manner, Mode, Published, Seen, Step, decide::Misfit};
 
 impl Agent {
     /// The report that holds while `step`, just decided from `seen`, is carried out. `pod` is this pod's UID.
@@ -67,6 +67,8 @@ impl Agent {
         let register = seen.disk.register.as_ref();
         match (step, &seen.engine.mode) {
             _ if seen.misfit().is_some() => Activity::Blocked,
+            // It serves until the last moment of a handover.
+            (Step::Stop(Manner::Handover), Mode::Leader(leader)) if leader.open => Activity::Leading,
             _ if seen.terminating => Activity::Stopping,
             (Step::Initialise, _) => Activity::Initialising,
             (Step::Clone { .. }, _) => Activity::Cloning,

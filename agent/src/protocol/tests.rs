@@ -213,15 +213,58 @@ fn a_wiped_disk_is_a_new_copy_and_is_cloned_only_from_a_leader_that_answers() {
 
 #[test]
 fn a_branched_copy_is_drained_and_rewound_and_cloned_if_that_fails() {
-    let mut pod = Pod::new(2, replica(None));
-    pod.published = Some(register(2, Some(3)));
-    pod.does(Step::Survey { upstream: upstream(2), copy: Some(copy(2)) }, Outcome::Surveyed(Relation::Rewind));
+    let mut pod = branched();
     pod.does(Step::Drain, Outcome::Done);
     pod.view.mode = Mode::Stopped;
     pod.does(Step::Rewind { upstream: upstream(2), copy: copy(2) }, Outcome::Failed("no log".into()));
     pod.now += Duration::from_secs(1);
     assert_eq!(pod.disk.whole(), None);
     pod.does(Step::Survey { upstream: upstream(2), copy: None }, Outcome::Surveyed(Relation::Clone));
+}
+
+/// A former leader that has learnt that its log has branched.
+fn branched() -> Pod {
+    let mut pod = Pod::new(2, replica(None));
+    pod.published = Some(register(2, Some(3)));
+    pod.does(Step::Survey { upstream: upstream(2), copy: Some(copy(2)) }, Outcome::Surveyed(Relation::Rewind));
+    pod
+}
+
+#[test]
+fn a_branched_copy_that_keeps_stopping_is_cloned() {
+    let mut pod = branched();
+    pod.view.mode = Mode::Stopped;
+    for _ in 0..4 {
+        pod.does(Step::StartReplica, Outcome::Done);
+        pod.now += Duration::from_secs(5);
+    }
+    pod.does(Step::Survey { upstream: upstream(2), copy: None }, Outcome::Surveyed(Relation::Clone));
+    assert!(matches!(pod.next().0, Step::Clone { .. }));
+}
+
+#[test]
+fn a_copy_still_votes_if_the_leader_dies_before_its_rewind_has_begun() {
+    for attempted in [false, true] {
+        let mut pod = branched();
+        pod.does(Step::Drain, Outcome::Done);
+        pod.view.mode = Mode::Stopped;
+        let rewind = pod.next().0;
+        assert_eq!(pod.disk.whole(), None);
+        if attempted {
+            pod.agent.finished(&rewind, Outcome::NotBegun("silent".into()), pod.now);
+        }
+        pod.published = Some(register(3, None));
+        pod.does(Step::Measure, Outcome::Measured(END));
+        assert_eq!(pod.next().1.position, Some(END));
+    }
+}
+
+#[test]
+fn a_leader_counts_as_serving_until_its_handover_has_stopped_it() {
+    let mut pod = Pod { terminating: true, ..Pod::new(1, leader(true, Some(100))) };
+    assert_eq!(pod.does(Step::Stop(Manner::Handover), Outcome::Done).activity, Activity::Leading);
+    pod.view.mode = Mode::Stopped;
+    assert_eq!(pod.next().1.complaint, Some(Complaint::SteppedDown));
 }
 
 #[test]

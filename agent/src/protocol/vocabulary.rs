@@ -96,7 +96,7 @@ pub struct Leader {
     pub quorum: Quorum,
     /// The end of its log once `quorum` was in force. Every commit acknowledged under another quorum is below this.
     pub barrier: Option<u64>,
-    /// The end of its log.
+    /// The end of the last whole record that it has sent, or a little less.
     pub offset: u64,
     /// The replicas that are connected.
     pub links: Vec<Link>,
@@ -243,6 +243,8 @@ pub enum Outcome {
     Surveyed(Relation),
     /// It was cut short.
     Interrupted,
+    /// [`Step::Rewind`] failed for this reason, before it had touched the copy.
+    NotBegun(String),
     /// It failed, for this reason.
     Failed(String),
 }

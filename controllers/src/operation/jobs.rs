@@ -3,7 +3,9 @@
 
 use std::collections::BTreeSet;
 
-use shoal_api::{CopyId, Handover, Operation, OperationSpec, PodOrder, Report, Restart, Resync, Slot, Switchover};
+use shoal_api::{
+    CopyId, Durability, Handover, Operation, OperationSpec, PodOrder, Report, Restart, Resync, Slot, Switchover,
+};
 
 use crate::{
     meta::Meta,
@@ -154,6 +156,11 @@ fn resync(job: &Resync, roster: &Roster, slot: &mut Slot) -> Verdict {
         }
         if let Err(why) = roster.may_go_down(&seat) {
             return blocked(why);
+        }
+        let spec = &roster.formation.spec;
+        if spec.durability == Durability::Strict && spec.members == 2 && roster.is_up(&seat) {
+            let message = format!("every commit would wait until {name} is cloned; raise members to 3 first");
+            return Verdict::stalled("OnlyReplica", message);
         }
         slot.discard = Some(copy.clone());
     }

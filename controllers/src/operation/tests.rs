@@ -85,6 +85,16 @@ fn a_job_that_makes_no_sense_ends_without_touching_the_database() {
 }
 
 #[test]
+fn the_one_replica_that_strict_commits_wait_for_is_not_erased() {
+    let mut cluster = Cluster::healthy(2);
+    cluster.patch::<shoal_api::Plan>("ha", json!({"spec": {"durability": "Strict"}}));
+    order(&mut cluster, "job", json!({"resync": {"member": "orders-2"}}));
+    assert_eq!(cluster.step("database"), ["replace Formation orders"]);
+    cluster.settle();
+    assert_eq!((holder(&cluster), reason(&cluster, "job")), (None, "OnlyReplica"));
+}
+
+#[test]
 fn a_switchover_names_the_chosen_member_and_happens_once() {
     let mut cluster = Cluster::healthy(3);
     order(&mut cluster, "job", json!({"switchover": {"to": "orders-2"}}));

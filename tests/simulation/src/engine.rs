@@ -47,6 +47,8 @@ pub(crate) struct Leading {
     /// When it takes its next step towards being promoted and having a barrier.
     pub(crate) due: Millis,
     pub(crate) senders: Vec<Sender>,
+    /// Removed voters whose senders have not heard of that. Only sabotage leaves any.
+    pub(crate) lingering: Vec<CopyId>,
     /// How much of the log a client can read: all that it started with, and what it has acknowledged since.
     pub(crate) visible: usize,
 }
@@ -81,7 +83,7 @@ impl Engine {
 impl Leading {
     /// Whether this copy's word counts towards a commit.
     pub(crate) fn counts(&self, copy: &CopyId, env: &Env) -> bool {
-        self.in_force.voters.contains(copy) || env.without(Sabotage::EngineToldFirst)
+        self.in_force.voters.contains(copy) || self.lingering.contains(copy) || env.without(Sabotage::EngineToldFirst)
     }
 
     /// How much of the log enough replicas have confirmed.
@@ -163,7 +165,11 @@ fn lead(site: &mut Site, ledger: &mut Ledger, env: &mut Env) {
         } else if leading.in_force != leading.told {
             let (old, new) = (std::mem::replace(&mut leading.in_force, leading.told.clone()), &leading.told);
             let is_removed = |copy: &CopyId| old.voters.contains(copy) && !new.voters.contains(copy);
-            leading.senders.retain(|sender| !is_removed(&sender.link.copy));
+            if env.without(Sabotage::RemovedSenderLivesOn) {
+                leading.lingering.extend(old.voters.iter().filter(|copy| is_removed(copy)).cloned());
+            } else {
+                leading.senders.retain(|sender| !is_removed(&sender.link.copy));
+            }
         } else {
             let hasty = engine.open && env.without(Sabotage::NoWaitForNextVoters);
             leading.barrier = Some(if hasty { 0 } else { data.flushed as u64 });

@@ -2,7 +2,7 @@
 
 use std::{net::IpAddr, time::Duration};
 
-use shoal_agent::protocol::{Agent, Disk, Outcome, Published, Seen, Step, Upstream};
+use shoal_agent::protocol::{Agent, CopyState, Disk, Outcome, Published, Seen, Step, Upstream};
 use shoal_api::{Activity, Term};
 
 use crate::{
@@ -141,7 +141,14 @@ impl Process {
                         self.wake_at = env.now + if self.uneasy { 1 } else { TICK };
                         break;
                     }
-                    step => {
+                    mut step => {
+                        if let Step::Save(disk) = &mut step
+                            && let Some(copy) =
+                                disk.copy.as_mut().filter(|_| env.without(Sabotage::RewoundCopyVotesAtOnce))
+                            && matches!(copy.state, CopyState::Settling(_))
+                        {
+                            copy.state = CopyState::Whole;
+                        }
                         silence_changed = false;
                         Task::new(step, env)
                     }

@@ -5,6 +5,8 @@
 pub enum Sabotage {
     /// The copy that is cloned onto a wiped disk gets the name of the one before.
     WipedDiskKeepsItsName,
+    /// A rewound copy counts as whole before it has replayed to a consistent state.
+    RewoundCopyVotesAtOnce,
     /// An agent that starts takes whichever register it is served for the stored one.
     RegisterForgotten,
     /// An engine starts receiving from its last upstream unasked.
@@ -23,6 +25,10 @@ pub enum Sabotage {
     EngineToldFirst,
     /// The register takes `next` for its quorum at once.
     NextRecordedAtOnce,
+    /// A removed voter stays connected, and its word goes on counting.
+    RemovedSenderLivesOn,
+    /// `next` outlives the term in which it was set.
+    NextOutlivesItsTerm,
     /// The leader confirms `next` without waiting for its voters to hold the log.
     NoWaitForNextVoters,
     /// A confirmation is taken to answer whichever revision is current.

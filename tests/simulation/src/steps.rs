@@ -197,7 +197,14 @@ impl Task {
         net: &Network,
         env: &mut Env,
     ) -> Progress {
-        let Some(leader) = self.reserve((sites, me), upstream, Some(copy), net, env)? else { return Ok(None) };
+        let leader = match self.reserve((sites, me), upstream, Some(copy), net, env) {
+            Ok(Some(leader)) => leader,
+            Ok(None) => return Ok(None),
+            Err(why) if !self.midway && matches!(self.step, Step::Rewind { .. }) => {
+                return Ok(Some(Outcome::NotBegun(why.into())));
+            }
+            Err(why) => return Err(why),
+        };
         if !self.midway {
             (sites[me].data, self.midway) = (torn(env), true);
             return Ok(None);

@@ -82,6 +82,9 @@ mod rule {
 
     rules! {
         a_wiped_disk_is_a_new_copy: WipedDiskKeepsItsName, 3, [Isolation, Wipe, StaleRead];
+        a_rewound_copy_votes_only_once_it_is_consistent: RewoundCopyVotesAtOnce, 3, [EngineCrash, SlowLink, Isolation, Wipe];
+        a_removed_sender_is_ended: RemovedSenderLivesOn, 5, [Scale, SlowLink, PowerCut, Slowness];
+        a_new_term_clears_next: NextOutlivesItsTerm, 3, [Scale, Replan, EngineCrash, Isolation, SlowLink];
         the_register_outlives_a_restart: RegisterForgotten, 3, [Isolation, AgentCrash, StaleRead];
         an_engine_starts_with_no_upstream: StartsWithOldUpstream, 3, [Isolation, EngineCrash];
         a_vote_waits_for_the_receiver_to_be_gone: ReceiverOutlivesDetach, 3, [Isolation];

@@ -12,7 +12,7 @@ use shoal_api::{CopyId, names};
 use tokio::time::timeout;
 
 use super::{Postgres, SUPERUSER, config, timeline, wal};
-use crate::protocol::Upstream;
+use crate::protocol::{Outcome, Upstream};
 
 /// An error other than absence does not count as absence: that would give the copy up.
 pub(super) fn exists(data: &Path) -> bool {
@@ -91,8 +91,11 @@ impl Postgres {
         self.on_disk(sync).await
     }
 
-    pub(super) async fn rewind(&mut self, upstream: Upstream, copy: &CopyId) -> Result<()> {
-        let source = self.tool_source(upstream, copy, "pg_rewind").await?;
+    pub(super) async fn rewind(&mut self, upstream: Upstream, copy: &CopyId) -> Result<Outcome> {
+        let source = match self.tool_source(upstream, copy, "pg_rewind").await {
+            Ok(source) => source,
+            Err(error) => return Ok(Outcome::NotBegun(format!("{error:#}"))),
+        };
         let mut command = self.command("pg_rewind");
         command.arg("-D").arg(&self.data).args(["--source-server", &source, "--no-ensure-shutdown", "--no-sync"]);
         self.children.run(&mut command).await?;
@@ -105,7 +108,7 @@ impl Postgres {
                 timeline::holds_start_of(&log, &label)?,
                 "the leader no longer has the log that follows the rewind"
             );
-            Ok(())
+            Ok(Outcome::Done)
         })
         .await
     }

@@ -217,7 +217,7 @@ impl Engine for Postgres {
             }
             Step::Initialise => self.initialise().await?,
             Step::Clone { upstream, copy } => self.clone_from(*upstream, copy).await?,
-            Step::Rewind { upstream, copy } => self.rewind(*upstream, copy).await?,
+            Step::Rewind { upstream, copy } => return self.rewind(*upstream, copy).await,
             Step::StartReplica => self.start(Role::Replica { source: None }).await?,
             Step::StartLeader { term, quorum } => {
                 self.start(Role::Leader { term: *term, quorum: quorum.clone() }).await?

@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, path::Path, sync::Arc, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use shoal_api::{CopyId, Term, names};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -15,6 +15,7 @@ use tokio_postgres::{Row, types::PgLsn};
 use super::{
     PORT,
     session::{self, Session, TIMELINE},
+    wal::PAGE,
 };
 use crate::protocol::Link;
 
@@ -27,36 +28,54 @@ pub(super) struct Sample {
     pub(super) in_recovery: bool,
     /// The timeline that it writes on, once it is out of recovery.
     pub(super) timeline: Option<Term>,
-    /// How far it has replayed or, out of recovery, flushed.
+    /// How far it has replayed or, out of recovery, how far a replica can have.
     pub(super) offset: u64,
     pub(super) receiving: bool,
     pub(super) links: Vec<Link>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Pulse {
-    /// The last sign of life. A refusal is one too.
-    pub(super) at: Instant,
+    /// How long it has been watched since its last sign of life. A refusal is one too.
+    pub(super) silence: Duration,
     pub(super) answer: Option<(Arc<Session>, Arc<Sample>)>,
 }
 
 /// Samples the server for ever: quickly until the moment in `hurry`, and then at leisure.
-pub(super) async fn run(pulse: watch::Sender<Pulse>, mut hurry: watch::Receiver<Instant>, knock_period: Duration) {
-    loop {
-        if is_listening().await
-            && let Err(error) = converse(&pulse, &mut hurry, knock_period).await
+pub(super) async fn run(pulse: watch::Sender<Pulse>, hurry: watch::Receiver<Instant>, knock_period: Duration) {
+    // Counted and not read off the clock, so that an agent that was itself stalled blames no one.
+    let count_silence = async {
+        let tick = knock_period / 4;
+        loop {
+            sleep(tick).await;
+            pulse.send_if_modified(|pulse| {
+                pulse.silence += tick;
+                false
+            });
+        }
+    };
+    tokio::join!(count_silence, attend(&pulse, hurry, knock_period));
+}
+
+/// Ends when the server begins to stop. After a stray SIGTERM it admits no one and waits for its sessions, perhaps for
+/// ever, so from then on it counts as silent.
+async fn attend(pulse: &watch::Sender<Pulse>, mut hurry: watch::Receiver<Instant>, knock_period: Duration) {
+    while !says("stopping") {
+        // Trying before it is ready would fill its log with refusals.
+        if says("ready")
+            && let Err(error) = converse(pulse, &mut hurry, knock_period).await
         {
             tracing::debug!("the server does not answer: {error:#}");
         }
-        pulse.send_replace(Pulse { at: Instant::now(), answer: None });
+        pulse.send_replace(Pulse::default());
         rest(&mut hurry).await;
     }
 }
 
-/// The server's own word that it accepts connections. Trying earlier would fill its log with refusals.
-async fn is_listening() -> bool {
+/// Whether the postmaster gives this as its state.
+fn says(state: &str) -> bool {
     let lock = std::fs::read_to_string(Path::new(names::VOLUME_DIR).join("pgdata/postmaster.pid")).unwrap_or_default();
-    matches!(lock.lines().nth(7).map(str::trim), Some("ready"))
+    lock.lines().nth(7).map(str::trim) == Some(state)
 }
 
 async fn rest(hurry: &mut watch::Receiver<Instant>) {
@@ -82,16 +101,26 @@ async fn converse(
          left join pg_stat_replication as link on link.state in ('catchup', 'streaming') and link.replay_lsn is not null"
     );
     let statement = session.prepare(&query).await?;
-    let mut knocked = Instant::now();
+    let (mut knocked, mut offset) = (Instant::now(), 0);
     loop {
-        let sample = read(&session.query(&statement, &[]).await?)?;
+        let mut sample = read(&session.query(&statement, &[]).await?)?;
+        offset = if sample.in_recovery { sample.offset } else { replayable(sample.offset, offset) };
+        sample.offset = offset;
         if knocked.elapsed() >= knock_period {
+            ensure!(!says("stopping"), "it is shutting down");
             knock().await?;
             knocked = Instant::now();
         }
-        pulse.send_replace(Pulse { at: Instant::now(), answer: Some((session.clone(), Arc::new(sample))) });
+        pulse.send_replace(Pulse { silence: Duration::ZERO, answer: Some((session.clone(), Arc::new(sample))) });
         rest(hurry).await;
     }
+}
+
+/// Between commits the log is flushed by whole pages, and so up to the middle of a record. No replica can replay that
+/// record, and on a quiet server its rest may follow only after 15 seconds.
+fn replayable(flushed: u64, before: u64) -> u64 {
+    const LONG_RECORD: u64 = 1 << 20;
+    if flushed.is_multiple_of(PAGE) { flushed.saturating_sub(LONG_RECORD).max(before) } else { flushed }
 }
 
 fn read(rows: &[Row]) -> Result<Sample> {
@@ -121,4 +150,14 @@ async fn knock() -> Result<()> {
     socket.write_all(&SSL_REQUEST).await?;
     socket.read_u8().await?;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn replicas_are_not_measured_against_half_a_record() {
+        for (flushed, wanted) in [(0x300_2128, 0x300_2128), (0x300_4000, 0x300_0028), (0x500_0000, 0x4f0_0000)] {
+            assert_eq!(super::replayable(flushed, 0x300_0028), wanted, "{flushed:x}");
+        }
+    }
 }

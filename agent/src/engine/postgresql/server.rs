@@ -45,7 +45,7 @@ pub(super) struct Server {
 
 impl Server {
     pub(super) fn new(child: Child, data: &Path, failure_timeout: Duration) -> Self {
-        let (sender, pulse) = watch::channel(Pulse { at: Instant::now(), answer: None });
+        let (sender, pulse) = watch::channel(Pulse::default());
         let hurry = watch::Sender::new(Instant::now() + HURRY * 3);
         let monitor = tokio::spawn(monitor::run(sender, hurry.subscribe(), failure_timeout)).abort_handle();
         Self { child, data: data.to_owned(), pulse, hurry, monitor }
@@ -81,7 +81,7 @@ impl Server {
 
     /// For how long it has given no sign of life.
     pub(super) fn silence(&self) -> Duration {
-        self.pulse.borrow().at.elapsed()
+        self.pulse.borrow().silence
     }
 
     pub(super) async fn changed(&mut self) {

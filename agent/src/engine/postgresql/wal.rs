@@ -16,7 +16,7 @@ use shoal_api::{Position, Term};
 
 use super::timeline::{self, SEGMENT};
 
-const PAGE: u64 = 8192;
+pub(super) const PAGE: u64 = 8192;
 const RECORD_HEADER: usize = 24;
 /// Page flag: it begins with the rest of a record.
 const CONTINUES: u16 = 1;

@@ -1,9 +1,12 @@
 //! The loss of a leader whose node and network are sound.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
+use kube::api::DeleteParams;
 use serde_json::json;
-use shoal_e2e::{Managers, Tenant, await_writes, check_condition, check_nothing_lost, ensure_eq, items, until};
+use shoal_e2e::{Managers, Tenant, await_writes, check_nothing_lost, ensure_eq, items, until};
 use shoal_lab::Route;
 
 tests! {
@@ -17,6 +20,8 @@ tests! {
         seven_members_survive_the_loss_of_three;
 }
 
+/// An engine that ignores its agent for six seconds is killed.
+const LONGER_THAN_A_HANG: Duration = Duration::from_secs(8);
 const STAGES: [&str; 5] = ["detect", "fence", "elect", "promote", "route"];
 
 async fn a_crashed_frozen_or_deleted_leader_is_replaced(tenant: &Tenant) -> Result<()> {
@@ -25,7 +30,7 @@ async fn a_crashed_frozen_or_deleted_leader_is_replaced(tenant: &Tenant) -> Resu
     let series = STAGES.map(|stage| format!("shoal_failover_stage_seconds_count{{stage=\"{stage}\""));
     let before = try_join_all(series.iter().map(|series| managers.metric(series))).await?;
 
-    for signal in ["KILL", "STOP"] {
+    for signal in ["KILL", "STOP", "TERM"] {
         let old = db.leader().await?;
         db.signal_postmaster(&old, signal).await?;
         db.await_leader_other_than(&old).await?;
@@ -48,10 +53,19 @@ async fn a_crashed_frozen_or_deleted_leader_is_replaced(tenant: &Tenant) -> Resu
 async fn a_frozen_agent_loses_nothing(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision(3).await?;
     let (old, ledger) = (db.leader().await?, db.ledger().await?);
+    let term = db.term().await?;
     db.signal_agent(&old, "STOP").await?;
-    until("the kubelet has noticed", || async { check_condition(&tenant.get("Pod", &old).await?, "Ready=False") })
-        .await?;
+    tokio::time::sleep(LONGER_THAN_A_HANG).await;
     await_writes(&ledger).await?;
+    db.signal_agent(&old, "CONT").await?;
+    await_writes(&ledger).await?;
+    db.await_whole(3).await?;
+    ensure_eq!(db.term().await?, term);
+
+    // A frozen agent ignores the end of its pod, and its engine runs on for a moment beside the next pod.
+    db.signal_agent(&old, "STOP").await?;
+    tenant.delete_with("Pod", &old, &DeleteParams::default().grace_period(0)).await?;
+    db.await_leader_other_than(&old).await?;
     db.await_whole(3).await?;
     check_nothing_lost(ledger).await
 }
