@@ -11,7 +11,7 @@ pub const READY: &str = "Ready";
 pub const RECONCILING: &str = "Reconciling";
 /// A person has to act; the message says how.
 pub const STALLED: &str = "Stalled";
-/// On a Database: it takes writes, with fewer members or less protection than asked for.
+/// On a Database: it takes writes, with fewer members than asked for.
 pub const DEGRADED: &str = "Degraded";
 /// On a Database: a change reaches its pods only when they are next made.
 pub const RESTART_PENDING: &str = "RestartPending";

@@ -1,7 +1,7 @@
 //! The CustomResourceDefinitions, generated from the types.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceColumnDefinition, CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray,
+    CustomResourceColumnDefinition, CustomResourceDefinition, JSON, JSONSchemaProps, JSONSchemaPropsOrArray,
 };
 use kube::CustomResourceExt;
 
@@ -31,6 +31,10 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         };
         tidy(root);
         let properties = root.properties.get_or_insert_default();
+        // To kstatus, an object with no status at all is done.
+        if let Some(status) = properties.get_mut("status") {
+            status.default = Some(JSON(serde_json::json!({"observedGeneration": -1})));
+        }
         // A Member's status quotes a register. The rules on how a register changes do not apply to a quotation.
         let path = ["agent", "remembered"];
         let mut quoted = properties.get_mut("status");

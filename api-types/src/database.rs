@@ -51,7 +51,7 @@ pub struct DatabaseSpec {
 }
 
 /// All that a tenant needs to read. Beside Ready, Reconciling and Stalled, its conditions are Degraded (it takes writes
-/// with fewer members or less protection than asked for), RestartPending and Suspended.
+/// with fewer members than asked for), RestartPending and Suspended.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DatabaseStatus {

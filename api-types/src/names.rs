@@ -60,7 +60,7 @@ pub fn binding_secret(database: &str) -> String {
     format!("{database}-app")
 }
 
-/// The immutable Secret that holds the generated passwords.
+/// The Secret that holds the generated passwords.
 pub fn credentials_secret(database: &str) -> String {
     format!("{database}-credentials")
 }

@@ -16,7 +16,7 @@ pub struct Shape {
     /// the first of its Plan's Releases that matches, and keeps it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<Version>,
-    /// How many servers hold the data: one leader, and the rest replicas. Three survive the loss of a node.
+    /// How many servers hold the data: one leader, and the rest replicas. Three, on three nodes, survive the loss of one.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = MAX_MEMBERS))]
     pub members: Option<u8>,

@@ -4,6 +4,7 @@
 //! [`runtime::Actions`]), and one line in [`all`]. None imports another.
 
 pub mod certificate;
+mod claims;
 pub mod database;
 pub mod engines;
 #[cfg(test)]

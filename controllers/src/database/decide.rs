@@ -73,9 +73,8 @@ pub(super) fn finalize(seen: &Observed) -> Actions<Database> {
     if seen.database.spec.shape.deletion_policy.or(resolved) != Some(DeletionPolicy::Delete) {
         return actions;
     }
-    let living: Vec<_> = seen.claims.iter().filter(|claim| !claim.is_deleting()).collect();
-    living.iter().for_each(|claim| actions.delete(claim.as_ref()));
-    if living.is_empty() {
+    seen.volumes().for_each(|claim| actions.delete(claim));
+    if actions.writes.is_empty() {
         return actions;
     }
     actions.conclude(Verdict::waiting("Deleting", "deleting the volumes"))

@@ -1,5 +1,7 @@
 //! Sums up a database's state for its tenant.
 
+use std::collections::BTreeMap;
+
 use shoal_api::{Conditioned, READY, RESTART_PENDING, ROUTED, STALLED, Truth};
 
 use super::Observed;
@@ -55,7 +57,7 @@ pub(super) fn assess(seen: &Observed) -> Health {
     } else if degraded.0 {
         Verdict::ready("Degraded", detail(&count))
     } else {
-        Verdict::ready("Healthy", count)
+        Verdict::ready("Healthy", [count].into_iter().chain(shared_nodes(roster)).collect::<Vec<_>>().join("; "))
     };
     Health { verdict, degraded, restart: restart(roster) }
 }
@@ -67,6 +69,16 @@ fn absent(roster: &Roster) -> Vec<String> {
         Some(format!("{}: {}", seat.name(), ready.message))
     };
     roster.seats.iter().filter(|seat| !roster.is_up(seat)).filter_map(why).collect()
+}
+
+/// Spreading is a preference, so the tenant is told where it failed.
+fn shared_nodes(roster: &Roster) -> Vec<String> {
+    let mut nodes = BTreeMap::<&str, Vec<&str>>::new();
+    for (node, seat) in roster.seats.iter().filter_map(|seat| seat.node().zip(Some(seat))) {
+        nodes.entry(node).or_default().push(seat.name());
+    }
+    nodes.retain(|_, members| members.len() > 1);
+    nodes.iter().map(|(node, members)| format!("{} share node {node}", members.join(" and "))).collect()
 }
 
 fn restart(roster: &Roster) -> (bool, Note) {

@@ -4,12 +4,16 @@ mod binding;
 mod decide;
 mod health;
 mod resolve;
+mod storage;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
+use k8s_openapi::api::{
+    core::v1::{PersistentVolumeClaim, Secret},
+    storage::v1::StorageClass,
+};
 use shoal_api::{Database, DatabaseStatus, Formation, Plan, Release, Standing, Time, names};
 
 use crate::{
@@ -34,9 +38,17 @@ pub struct Observed<'a> {
     releases: Vec<(&'a str, Option<&'a Release>)>,
     roster: Option<Roster<'a>>,
     claims: &'a [Arc<PersistentVolumeClaim>],
+    classes: Vec<&'a StorageClass>,
     credentials: Option<&'a Secret>,
     tls: Option<&'a Secret>,
     binding: Option<&'a Secret>,
+}
+
+impl Observed<'_> {
+    /// The claims that are here to stay.
+    fn volumes(&self) -> impl Iterator<Item = &PersistentVolumeClaim> {
+        self.claims.iter().map(Arc::as_ref).filter(|claim| !claim.is_deleting())
+    }
 }
 
 impl Controller for DatabaseController {
@@ -47,7 +59,8 @@ impl Controller for DatabaseController {
     type Observed<'a> = Observed<'a>;
 
     fn watches(watches: Watches) -> Watches {
-        Roster::watches(watches).and::<Plan>().and::<Release>().and::<PersistentVolumeClaim>().and::<Secret>()
+        let watches = Roster::watches(watches).and::<Plan>().and::<Release>().and::<StorageClass>();
+        watches.and::<PersistentVolumeClaim>().and::<Secret>()
     }
 
     fn gather<'a>(&'a self, database: &'a Database, world: &'a World) -> Observed<'a> {
@@ -63,6 +76,7 @@ impl Controller for DatabaseController {
             releases: offered.map(|name| (name.as_str(), world.global(name))).collect(),
             roster: formation.map(|formation| Roster::gather(formation, world)),
             claims: world.beside(database),
+            classes: world.all().map(Arc::as_ref).collect(),
             credentials: formation.and_then(|formation| world.child(formation, &names::credentials_secret(name))),
             tls: world.named(database, &names::tls_secret(name)),
             binding: world.child(database, &names::binding_secret(name)),

@@ -7,8 +7,9 @@ use shoal_api::{
     Timing, Version,
 };
 
-use super::Observed;
+use super::{Observed, storage};
 use crate::{
+    claims::user_of,
     engines,
     meta::{ESTABLISHED_ANNOTATION, Meta},
     runtime::Note,
@@ -18,7 +19,6 @@ use crate::{
 const MEMBERS: u8 = 1;
 const CPU: Cpu = Cpu(100);
 const MEMORY: Bytes = Bytes::mebi(512);
-const STORAGE: Bytes = Bytes::mebi(1024);
 const REPLACE_AFTER: Span = Span::seconds(600);
 /// The `postgres` user of the stock images.
 const USER: u32 = 999;
@@ -41,7 +41,8 @@ pub(super) fn resolve(seen: &Observed) -> Result<FormationSpec, Note> {
     let engine = engines::traits(template.engine);
     let members = asked.members.or(defaults.members).unwrap_or(MEMBERS);
     template.resources = resources(asked, defaults)?;
-    template.storage_size = storage_size(asked, defaults, running)?;
+    template.storage_size = storage::size(seen, defaults, running)?;
+    template.storage_class_name = storage::class(seen, defaults, running)?;
 
     let (limits, had) = (&plan.limits, granted.map(|granted| &granted.template));
     let (memory, cpu) = (template.resources.memory().unwrap_or(MEMORY), template.resources.cpu().unwrap_or(CPU));
@@ -105,7 +106,6 @@ fn unknown_plan(name: &str, plans: &[&str]) -> Note {
 
 /// Picks a new database's Release, and what else it keeps for life.
 fn first_template(seen: &Observed, plan: &PlanSpec, defaults: &Shape) -> Result<(String, Template), Note> {
-    let asked = &seen.database.spec.shape;
     let release = first_release(seen, defaults)?;
     let spec = &release.spec;
     (engines::traits(spec.engine).check_version)(&spec.version).map_err(|why| {
@@ -118,10 +118,10 @@ fn first_template(seen: &Observed, plan: &PlanSpec, defaults: &Shape) -> Result<
         version: spec.version.clone(),
         image: spec.image.clone(),
         agent_image: spec.agent_image.as_deref().unwrap_or(seen.agent_image).to_owned(),
-        run_as_user: plan.run_as_user.unwrap_or(USER),
+        run_as_user: seen.volumes().find_map(user_of).or(plan.run_as_user).unwrap_or(USER),
         resources: Resources::default(),
-        storage_size: STORAGE,
-        storage_class_name: class_name(asked).or(class_name(defaults)).map(str::to_owned),
+        storage_size: storage::SIZE,
+        storage_class_name: None,
     };
     Ok((release.name().to_owned(), template))
 }
@@ -129,9 +129,7 @@ fn first_template(seen: &Observed, plan: &PlanSpec, defaults: &Shape) -> Result<
 /// The first Release that matches the version asked for, and can open the volumes if there are any.
 fn first_release<'a>(seen: &Observed<'a>, defaults: &Shape) -> Result<&'a Release, Note> {
     let (asked, plan_name) = (seen.database.spec.shape.version.as_ref(), &seen.database.spec.plan);
-    let volumes = seen.claims.iter().filter(|claim| !claim.is_deleting());
-    let written_by =
-        volumes.filter_map(|claim| claim.annotation(ESTABLISHED_ANNOTATION)?.parse::<Version>().ok()).next();
+    let written_by = seen.volumes().find_map(|claim| claim.annotation(ESTABLISHED_ANNOTATION)?.parse::<Version>().ok());
     let version = asked.or(defaults.version.as_ref().filter(|_| written_by.is_none()));
     let matches = |release: &Release| version.is_none_or(|version| version.covers(&release.spec.version));
     if let Some(same) =
@@ -167,10 +165,6 @@ fn offered<'a>(seen: &Observed<'a>) -> impl Iterator<Item = &'a Release> {
     seen.releases.iter().filter_map(|(_, release)| *release)
 }
 
-fn class_name(shape: &Shape) -> Option<&str> {
-    shape.storage.as_ref()?.class_name.as_deref()
-}
-
 /// Refuses the edits that the data on disk cannot follow.
 fn check_still_fits(seen: &Observed, running: &FormationSpec, same_plan: bool) -> Result<(), Note> {
     let (asked, template) = (&seen.database.spec.shape, &running.template);
@@ -193,28 +187,7 @@ fn check_still_fits(seen: &Observed, running: &FormationSpec, same_plan: bool) -
         );
         return Err(Note::new("VersionChanged", message));
     }
-    let class = template.storage_class_name.as_deref();
-    if let Some(other) = class_name(asked).filter(|asked| Some(*asked) != class) {
-        let way_out = class.map_or("remove it".to_owned(), |class| format!("set it back to {class}"));
-        let message = format!("storage.className cannot change to {other} once the database exists; {way_out}");
-        return Err(Note::new("StorageClassChanged", message));
-    }
     Ok(())
-}
-
-fn storage_size(asked: &Shape, defaults: &Shape, running: Option<&FormationSpec>) -> Result<Bytes, Note> {
-    let size = |shape: &Shape| shape.storage.as_ref()?.size;
-    let present = running.map_or(Bytes(0), |running| running.template.storage_size);
-    match size(asked) {
-        Some(asked) if asked < present => Err(Note::new(
-            "StorageShrunk",
-            format!(
-                "storage.size {asked} is below the present {present}, and volumes cannot shrink; set it to {present} or more"
-            ),
-        )),
-        Some(asked) => Ok(asked),
-        None => Ok(size(defaults).unwrap_or(STORAGE).max(present)),
-    }
 }
 
 /// Lays the Database's resources over the Plan's, bending a default where it would contradict what was asked for.

@@ -1,4 +1,7 @@
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
+use k8s_openapi::api::{
+    core::v1::{PersistentVolumeClaim, Pod, Secret},
+    storage::v1::StorageClass,
+};
 use serde_json::{Value, json, to_value};
 use shoal_api::{Conditioned, DEGRADED, Database, Formation, Plan, READY, RESTART_PENDING, STALLED, StandbyState};
 
@@ -164,17 +167,62 @@ fn new_resources_wait_for_a_restart_and_say_so() {
     assert!(cluster.get::<Database>(NAME).holding(RESTART_PENDING).unwrap().message.contains("orders-1"));
 }
 
+/// A new Database on a volume of 50Gi and class `fast`, which user 26 wrote with version 18.0.
+fn on_volume(spec: Value) -> Cluster {
+    let mut cluster = Cluster::new(spec);
+    let annotations = json!({crate::meta::ESTABLISHED_ANNOTATION: "18.0", crate::claims::USER_ANNOTATION: "26"});
+    cluster.add::<PersistentVolumeClaim>(json!({
+        "metadata": {"name": member(1), "namespace": SPACE, "labels": crate::meta::labels(NAME), "annotations": annotations},
+        "spec": {"storageClassName": "fast", "resources": {"requests": {"storage": "50Gi"}}},
+    }));
+    cluster.settle();
+    cluster
+}
+
 #[test]
-fn volumes_are_taken_back_by_the_version_that_wrote_them() {
-    let on_volume = |spec: Value| {
-        let mut cluster = Cluster::new(spec);
-        cluster.add::<PersistentVolumeClaim>(json!({"metadata": {
-            "name": member(1), "namespace": SPACE, "labels": crate::meta::labels(NAME),
-            "annotations": {crate::meta::ESTABLISHED_ANNOTATION: "18.0"},
-        }}));
+fn volumes_are_taken_back_with_their_version_size_class_and_user() {
+    let cluster = on_volume(json!({}));
+    let template = to_value(&cluster.get::<Formation>(NAME).spec.template).unwrap();
+    let kept = ["version", "storageSize", "storageClassName", "runAsUser"].map(|field| template[field].clone());
+    assert_eq!(kept, [json!("18.1"), json!("50Gi"), json!("fast"), json!(26)]);
+    for (spec, reason, part) in [
+        (json!({"version": "17"}), "VersionChanged", "written by version 18.0"),
+        (json!({"storage": {"size": "20Gi"}}), "StorageShrunk", "50Gi or more"),
+        (json!({"storage": {"className": "slow"}}), "StorageClassChanged", "set it back to fast"),
+    ] {
+        assert_stalled(&on_volume(spec), reason, &[part]);
+    }
+}
+
+#[test]
+fn a_growth_that_no_claim_has_made_can_be_taken_back() {
+    let mut cluster = Cluster::healthy(1);
+    for size in ["20Gi", "10Gi"] {
+        cluster.ask(json!({"storage": {"size": size}}));
+        assert_eq!(cluster.step("database"), ["replace Formation orders"]);
+    }
+}
+
+#[test]
+fn nothing_is_made_on_a_storage_class_that_does_not_exist() {
+    for (asked, part) in [(json!("fats"), "class fats does not exist"), (Value::Null, "no default storage class")] {
+        let mut cluster = Cluster::new(json!({"storage": {"className": asked}}));
+        cluster.add::<StorageClass>(json!({"metadata": {"name": "fast"}, "provisioner": "disks"}));
+        assert_eq!(cluster.settle(), ["apply Database orders"]);
+        assert_stalled(&cluster, "UnknownStorageClass", &[part, "set storage.className to one of: fast"]);
+        cluster.ask(json!({"storage": {"className": "fast"}}));
         cluster.settle();
-        cluster
-    };
-    assert_eq!(on_volume(json!({})).get::<Formation>(NAME).spec.release, "pg-18.1");
-    assert_stalled(&on_volume(json!({"version": "17"})), "VersionChanged", &["written by version 18.0"]);
+        assert_eq!(crate::claims::class_of(cluster.get("orders-1")), Some("fast"));
+    }
+}
+
+#[test]
+fn members_on_one_node_are_named() {
+    let mut cluster = Cluster::healthy(3);
+    cluster.patch::<Pod>("orders-3", json!({"spec": {"nodeName": "node1"}}));
+    cluster.settle();
+    assert_eq!(
+        cluster.ready::<Database>(NAME).message,
+        "3 of 3 members are up; orders-1 and orders-3 share node node1"
+    );
 }

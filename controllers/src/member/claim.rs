@@ -5,9 +5,10 @@ use k8s_openapi::{
     apimachinery::pkg::api::resource::Quantity,
 };
 use serde_json::json;
-use shoal_api::{Bytes, Member};
+use shoal_api::Member;
 
 use crate::{
+    claims::{self, USER_ANNOTATION},
     meta::{self, ESTABLISHED_ANNOTATION, Meta},
     runtime::Actions,
 };
@@ -16,7 +17,9 @@ use crate::{
 pub(super) fn claim(member: &Member, established: bool) -> PersistentVolumeClaim {
     let template = &member.spec.template;
     let mut metadata = meta::unowned(member, member.name());
-    metadata.annotations = established.then(|| [(ESTABLISHED_ANNOTATION.into(), template.version.to_string())].into());
+    let mark = established.then(|| (ESTABLISHED_ANNOTATION.into(), template.version.to_string()));
+    let user = (USER_ANNOTATION.into(), template.run_as_user.to_string());
+    metadata.annotations = Some(mark.into_iter().chain([user]).collect());
     let requests = [("storage".into(), Quantity(template.storage_size.to_string()))];
     let spec = PersistentVolumeClaimSpec {
         access_modes: Some(vec!["ReadWriteOnce".into()]),
@@ -34,8 +37,7 @@ pub(super) fn keep_up(
     established: bool,
     actions: &mut Actions<Member>,
 ) {
-    let requested = claim.spec.as_ref().and_then(|spec| spec.resources.as_ref()?.requests.as_ref()?.get("storage"));
-    let Some(requested) = requested.and_then(|size| size.0.parse::<Bytes>().ok()) else { return };
+    let Some(requested) = claims::requested(claim) else { return };
     let marked = claim.annotation(ESTABLISHED_ANNOTATION).is_some();
     let bound = claim.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Bound");
     // The mark is written alone, so that a storage class that refuses to grow cannot hold it back.

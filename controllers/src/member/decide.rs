@@ -26,6 +26,8 @@ pub(super) fn decide(seen: &Observed) -> Actions<Member> {
         (Some(claim), None) if !claim.is_deleting() => actions.create(pod::pod(member, role(roster, &seat))),
         (Some(_), None) => {}
         (Some(_), Some(pod)) if matches!(phase(pod), Some("Failed" | "Succeeded")) => actions.delete(pod),
+        // What no node has room for is corrected without an Operation, as there is nothing to disturb.
+        (Some(_), Some(pod)) if seat.node().is_none() && !pod::is_current(pod, member) => actions.delete(pod),
         (Some(_), Some(pod)) => {
             // Labels follow a change of leader once it is done, and so stay out of its way.
             let role = role(roster, &seat);

@@ -97,3 +97,16 @@ fn a_blocked_agents_words_reach_the_tenant_until_its_pod_is_gone() {
     cluster.settle();
     assert_eq!(cluster.ready::<Member>("orders-2").reason, "Starting");
 }
+
+#[test]
+fn a_pod_that_no_node_has_taken_follows_new_resources_at_once() {
+    let mut cluster = Cluster::new(json!({"members": 2}));
+    cluster.settle();
+    cluster.start(1);
+    cluster.ask(json!({"resources": {"limits": {"memory": "256Mi"}}}));
+    let writes = cluster.settle();
+    assert_eq!(
+        writes.iter().filter(|write| write.contains(" Pod ")).collect::<Vec<_>>(),
+        ["delete Pod orders-2", "create Pod orders-2"]
+    );
+}

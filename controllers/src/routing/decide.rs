@@ -16,6 +16,9 @@ pub(super) fn decide(seen: &Observed, now: Time) -> Actions<Formation> {
     let routes = [&seen.read_write, &seen.read_only];
     for route in routes {
         actions.ensure(route.service, objects::service(roster.formation, &route.name));
+        if route.service.and_then(|service| service.spec.as_ref()).is_some_and(|spec| spec.selector.is_none()) {
+            route.strays.iter().for_each(|stray| actions.delete(*stray));
+        }
     }
     let term = roster.register().map(|register| register.term).unwrap_or_default();
 

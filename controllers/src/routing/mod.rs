@@ -22,6 +22,8 @@ struct Route<'a> {
     name: String,
     service: Option<&'a Service>,
     slice: Option<&'a EndpointSlice>,
+    /// Other slices that lead from the Service: Kubernetes makes them for a selector, and leaves them when it goes.
+    strays: Vec<&'a EndpointSlice>,
 }
 
 /// What the routing controller decides from.
@@ -43,8 +45,14 @@ impl Controller for RoutingController {
     }
 
     fn gather<'a>(&'a self, formation: &'a Formation, world: &'a World) -> Observed<'a> {
-        let route =
-            |name: String| Route { service: world.child(formation, &name), slice: world.child(formation, &name), name };
+        let route = |name: String| {
+            let slices = world.beside::<EndpointSlice>(formation).iter().map(AsRef::as_ref);
+            let is_stray = |slice: &&EndpointSlice| {
+                slice.label(objects::SERVICE_LABEL) == Some(name.as_str()) && slice.name() != name
+            };
+            let strays = slices.filter(is_stray).collect();
+            Route { service: world.child(formation, &name), slice: world.child(formation, &name), strays, name }
+        };
         Observed {
             roster: Roster::gather(formation, world),
             read_write: route(names::read_write_service(formation.name())),

@@ -18,6 +18,9 @@ use crate::{
 /// The term that a slice was written in.
 const TERM_ANNOTATION: &str = "shoal.dev/term";
 
+/// Ties a slice to its Service.
+pub(super) const SERVICE_LABEL: &str = "kubernetes.io/service-name";
+
 /// It has no selector: a pod's label is not what makes it the leader.
 pub(super) fn service(formation: &Formation, name: &str) -> Service {
     let engine = engines::traits(formation.spec.template.engine);
@@ -34,14 +37,17 @@ pub(super) fn service(formation: &Formation, name: &str) -> Service {
         internal_traffic_policy: Some("Cluster".into()),
         ..Default::default()
     };
-    Service { metadata: meta::child(formation, name), spec: Some(spec), status: None }
+    let mut metadata = meta::child(formation, name);
+    // A selector that is added by hand leaves Endpoints behind. They inherit this, and are then never routed to.
+    metadata.labels.get_or_insert_default().insert("endpointslice.kubernetes.io/skip-mirror".into(), "true".into());
+    Service { metadata, spec: Some(spec), status: None }
 }
 
 pub(super) fn slice(formation: &Formation, name: &str, term: Term, seats: &[Seat]) -> EndpointSlice {
     let engine = engines::traits(formation.spec.template.engine);
     let mut metadata = meta::child(formation, name);
     metadata.labels.get_or_insert_default().extend([
-        ("kubernetes.io/service-name".into(), name.into()),
+        (SERVICE_LABEL.into(), name.into()),
         ("endpointslice.kubernetes.io/managed-by".into(), "shoal.dev".into()),
     ]);
     metadata.annotations = Some([(TERM_ANNOTATION.into(), term.to_string())].into());

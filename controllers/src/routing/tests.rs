@@ -81,3 +81,14 @@ fn someone_elses_service_gets_no_endpoints() {
     cluster.remove::<EndpointSlice>("orders-rw");
     assert_eq!(describe(&cluster.plan("routing", NAME).writes), ["create Service orders-rw"]);
 }
+
+#[test]
+fn the_slices_of_a_selector_go_once_it_has() {
+    let mut cluster = Cluster::healthy(1);
+    cluster.patch::<Service>("orders-rw", json!({"spec": {"selector": {"a": "b"}}}));
+    let labels = &cluster.get::<EndpointSlice>("orders-rw").metadata.labels;
+    let metadata = json!({"name": "orders-rw-x7k2p", "namespace": SPACE, "labels": labels});
+    cluster.add::<EndpointSlice>(json!({"metadata": metadata, "addressType": "IPv4", "endpoints": []}));
+    assert_eq!(cluster.step("routing"), ["replace Service orders-rw"]);
+    assert_eq!(cluster.step("routing"), ["delete EndpointSlice orders-rw-x7k2p"]);
+}

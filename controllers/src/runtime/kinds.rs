@@ -9,6 +9,7 @@ use k8s_openapi::{
         },
         discovery::v1::EndpointSlice,
         rbac::v1::{Role, RoleBinding},
+        storage::v1::StorageClass,
     },
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
@@ -58,7 +59,7 @@ macro_rules! grouped_by_name {
     )+};
 }
 
-grouped_by_name!(Database, Plan, Release);
+grouped_by_name!(Database, Plan, Release, StorageClass);
 
 impl Kind for Operation {
     const LABELLED: bool = false;

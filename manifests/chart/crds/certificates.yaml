@@ -61,6 +61,8 @@ spec:
             - secretName
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: The certificate that was issued.
             properties:
               conditions:

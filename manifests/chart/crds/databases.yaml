@@ -62,7 +62,7 @@ spec:
                 - message: must be Retain or Delete
                   rule: self.lowerAscii() in ["retain", "delete"]
               members:
-                description: "How many servers hold the data: one leader, and the rest replicas. Three survive the loss of a node."
+                description: "How many servers hold the data: one leader, and the rest replicas. Three, on three nodes, survive the loss of one."
                 format: int32
                 maximum: 7.0
                 minimum: 1.0
@@ -168,10 +168,12 @@ spec:
             - plan
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: >-
               All that a tenant needs to read. Beside Ready, Reconciling and Stalled, its
-              conditions are Degraded (it takes writes with fewer members or less protection than
-              asked for), RestartPending and Suspended.
+              conditions are Degraded (it takes writes with fewer members than asked for),
+              RestartPending and Suspended.
             properties:
               binding:
                 description: The Secret to connect with.

@@ -182,6 +182,8 @@ spec:
             - message: the leader must be a voter
               rule: "!has(self.leader) || self.leader in self.voters"
           status:
+            default:
+              observedGeneration: -1
             description: Whether the database has a leader that takes writes.
             properties:
               conditions:

@@ -175,6 +175,8 @@ spec:
             - message: a retiring member never comes back
               rule: "!oldSelf.retiring || self.retiring"
           status:
+            default:
+              observedGeneration: -1
             description: The member controller's conditions, and the agent's report.
             properties:
               agent:

@@ -121,6 +121,8 @@ spec:
                 self.restart == oldSelf.restart) && has(self.resync) == has(oldSelf.resync) &&
                 (!has(self.resync) || self.resync == oldSelf.resync)
           status:
+            default:
+              observedGeneration: -1
             description: How far the job has come.
             properties:
               conditions:

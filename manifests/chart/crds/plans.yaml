@@ -50,7 +50,7 @@ spec:
                     - message: must be Retain or Delete
                       rule: self.lowerAscii() in ["retain", "delete"]
                   members:
-                    description: "How many servers hold the data: one leader, and the rest replicas. Three survive the loss of a node."
+                    description: "How many servers hold the data: one leader, and the rest replicas. Three, on three nodes, survive the loss of one."
                     format: int32
                     maximum: 7.0
                     minimum: 1.0

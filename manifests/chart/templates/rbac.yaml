@@ -20,6 +20,9 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [list, watch]
 
   # What people write. It adds (patch) and removes (update) its finalizers, and prunes finished Operations.
   - apiGroups: [shoal.dev]

@@ -15,7 +15,7 @@ The lab is still up. To go on by hand:
     kubectl get shoal
     secret() { kubectl get secret orders-app -o "jsonpath={.data.$1}" | base64 -d; }
     secret 'ca\.crt' >/tmp/orders-ca.crt
-    PGSSLMODE=verify-full PGSSLROOTCERT=/tmp/orders-ca.crt psql "$(secret uri)"
+    psql "$(secret uri)&sslmode=verify-full&sslrootcert=/tmp/orders-ca.crt"
 "#;
 
 pub async fn show(lab: &Lab, namespace: &str) -> Result<()> {

@@ -101,6 +101,7 @@ async fn execute(command: Command) -> Result<ExitCode> {
         Command::Heal { node } => lab.heal_node(node).await?,
         Command::Test { filter } => {
             if filter.is_empty() {
+                lab.check_machine()?;
                 progress("Running the tests that need no cluster");
                 ensure!(lab.cargo().args(["test", "--workspace"]).status().await?.success(), "cargo test failed");
             }

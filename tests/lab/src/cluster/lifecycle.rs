@@ -15,7 +15,7 @@ impl Lab {
     ///
     /// Only the `shoal-lab` binary may call this: it becomes the nodes' process 1 and the provisioner.
     pub async fn up(&self) -> Result<()> {
-        tools::require_root()?;
+        self.check_machine()?;
         let _changing = self.lock("lifecycle").await?;
         self.install_tools().await?;
         let images = [self.pause_image().await?, self.postgres_image(PostgresImage::V17).await?];

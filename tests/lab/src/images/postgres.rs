@@ -68,7 +68,12 @@ impl Lab {
         Ok(Recipe {
             reference: image.reference(),
             layers,
-            environment: vec![format!("PATH={path}")],
+            // The stock image points PGDATA at a folder that is not Shoal's.
+            environment: vec![
+                format!("PATH={path}"),
+                "PGDATA=/var/lib/postgresql/data".into(),
+                "LANG=en_US.utf8".into(),
+            ],
             ..Recipe::default()
         })
     }

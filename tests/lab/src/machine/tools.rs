@@ -56,8 +56,22 @@ impl Lab {
         self.home().join("bin")
     }
 
+    /// Fails, in one sentence, if the lab cannot run here.
+    pub fn check_machine(&self) -> Result<()> {
+        require_root()?;
+        ensure!(is_installed("apt-get"), "the lab installs its tools with apt, so it needs Debian or a relative of it");
+        ensure!(is_installed("micromamba"), "the lab installs its tools with micromamba, so put that on the PATH");
+        for hidden in ["/run", "/var/lib", "/var/log"] {
+            ensure!(
+                !self.home().starts_with(hidden),
+                "each node has a {hidden} of its own, so point SHOAL_LAB_HOME elsewhere"
+            );
+        }
+        fs::create_dir_all(self.home())?;
+        self.require_disk()
+    }
+
     pub(crate) async fn install_tools(&self) -> Result<()> {
-        self.require_disk()?;
         install_debian_packages().await?;
         self.conda_environment("tools", CONDA_PACKAGES, None).await?;
         let postgres = self.postgres_environment(PostgresImage::DEFAULT_VERSION).await?;
@@ -87,7 +101,6 @@ impl Lab {
         let folder = self.home().join("conda").join(name);
         let (receipt, order) = (folder.join("conda-meta/shoal-lab"), format!("{packages:?} {prefix_in_image:?}"));
         if !files::holds(&receipt, &order) {
-            ensure!(is_installed("micromamba"), "the lab installs its tools with micromamba, so put that on the PATH");
             progress(format_args!("Installing {}", packages.join(" ")));
             files::remove(&folder)?;
             outside("micromamba")
@@ -116,7 +129,6 @@ impl Lab {
 }
 
 async fn install_debian_packages() -> Result<()> {
-    ensure!(is_installed("apt-get"), "the lab installs its tools with apt, so it needs Debian or a relative of it");
     let query = ["--show", "--showformat=${Package} ${db:Status-Status}\n"];
     let known = outside("dpkg-query").args(query).args(DEBIAN_PACKAGES).capture("").await?.stdout;
     let installed: Vec<_> = known.lines().filter_map(|line| line.strip_suffix(" installed")).collect();

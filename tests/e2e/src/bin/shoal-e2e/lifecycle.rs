@@ -58,7 +58,9 @@ async fn the_demo_gives_a_labelled_database_spread_over_nodes(tenant: &Tenant) -
 }
 
 async fn scaling_keeps_the_data(tenant: &Tenant) -> Result<()> {
-    let db = tenant.provision(1).await?;
+    let db = tenant.db("orders");
+    db.apply(json!({"plan": tenant.publish_plan("orders", json!({})).await?})).await?;
+    db.await_whole(1).await?;
     db.write("first").await?;
     let ledger = db.ledger().await?;
     for members in [3, 5, 2] {

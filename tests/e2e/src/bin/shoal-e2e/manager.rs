@@ -78,17 +78,37 @@ async fn managers_outside_the_cluster_run_only_the_chosen_controllers(tenant: &T
         Ok(manager.stdout(log.try_clone()?).stderr(log).kill_on_drop(true).spawn()?)
     };
 
-    let first = start("database")?;
     let db = tenant.order("orders", 1, json!({})).await?;
+    ensure_eq!(tenant.get("Database", "orders").await?["status"]["observedGeneration"], -1);
+    let first = start("database")?;
     db.await_condition("Ready=False/Provisioning").await?;
     let formation = until("the Formation exists", || tenant.get("Formation", "orders")).await?;
     ensure_eq!(text(&formation["spec"]["template"]["agentImage"]), "lab.test/shoal-agent:dev");
-    ensure!(formation["status"].is_null() && db.members().await?.is_empty(), "a controller ran that was not chosen");
+    ensure!(
+        formation["status"]["conditions"].is_null() && db.members().await?.is_empty(),
+        "a controller ran that was not chosen"
+    );
 
-    let second = start("formation,member,leadership,routing,certificate")?;
+    let mut second = start("formation,member,leadership,routing,certificate")?;
     db.await_whole(1).await?;
     db.write("first").await?;
-    for mut manager in [first, second] {
+
+    // With no manager to undo it, Kubernetes has time to make a slice for a selector.
+    second.kill().await?;
+    tenant.patch("Service", "orders-rw", json!({"spec": {"selector": {"shoal.dev/database": "orders"}}})).await?;
+    let await_slices = async |count: usize| {
+        until(&format!("orders-rw has {count} slices"), || async {
+            ensure_eq!(tenant.list("EndpointSlice", "kubernetes.io/service-name=orders-rw").await?.len(), count);
+            Ok(())
+        })
+        .await
+    };
+    await_slices(2).await?;
+    let third = start("routing")?;
+    await_slices(1).await?;
+    db.write("second").await?;
+    ensure_eq!(tenant.list("EndpointSlice", "kubernetes.io/service-name=orders-rw").await?.len(), 1);
+    for mut manager in [first, third] {
         manager.kill().await?;
     }
     Ok(std::fs::remove_dir_all(logs)?)

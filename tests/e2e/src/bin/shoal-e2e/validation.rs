@@ -77,6 +77,9 @@ async fn a_wrong_edit_stalls_and_leaves_the_pods_alone(tenant: &Tenant) -> Resul
     let message = db.await_condition("Stalled=True/UnknownVersion").await?;
     check_mentions(&message, &["version 15", "set version to", "17.10"])?;
 
+    db.apply(json!({"plan": plan, "storage": {"className": "lcoal"}})).await?;
+    check_mentions(&db.await_condition("Stalled=True/UnknownStorageClass").await?, &["lcoal", "one of: local"])?;
+
     let right = json!({"plan": plan, "members": 1, "storage": {"size": "600Mi"}});
     db.apply(right.clone()).await?;
     db.await_whole(1).await?;
@@ -91,6 +94,7 @@ async fn a_wrong_edit_stalls_and_leaves_the_pods_alone(tenant: &Tenant) -> Resul
         ("resources", json!({"limits": {"memory": "64Gi"}}), "OutOfBounds", ["memory", "limit of 1Gi"]),
         ("resources", json!({"limits": {"memory": "64Mi"}}), "OutOfBounds", ["memory", "128Mi"]),
         ("storage", json!({"size": "1Ti"}), "OutOfBounds", ["storage.size", "ask for less"]),
+        ("storage", json!({"size": "1Gi"}), "Refused", ["PersistentVolumeClaim orders-1", "resize"]),
         ("storage", json!({"size": "512Mi"}), "StorageShrunk", ["storage.size", "600Mi or more"]),
         ("storage", json!({"className": "fast"}), "StorageClassChanged", ["storage.className", "remove it"]),
     ] {

@@ -1,0 +1,23 @@
+//! What a member's claim says about its volume. It outlives the Database, so that a later one can take it back.
+
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use shoal_api::Bytes;
+
+use crate::meta::Meta;
+
+/// Annotation: the user who owns the volume's files.
+pub(crate) const USER_ANNOTATION: &str = "shoal.dev/run-as-user";
+
+pub(crate) fn requested(claim: &PersistentVolumeClaim) -> Option<Bytes> {
+    claim.spec.as_ref()?.resources.as_ref()?.requests.as_ref()?.get("storage")?.0.parse().ok()
+}
+
+pub(crate) fn class_of(claim: &PersistentVolumeClaim) -> Option<&str> {
+    claim.spec.as_ref()?.storage_class_name.as_deref()
+}
+
+/// Anyone in the namespace can edit a claim, so root is no answer.
+pub(crate) fn user_of(claim: &PersistentVolumeClaim) -> Option<u32> {
+    let user: i32 = claim.annotation(USER_ANNOTATION)?.parse().ok()?;
+    u32::try_from(user).ok().filter(|user| *user > 0)
+}

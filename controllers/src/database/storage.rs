@@ -1,0 +1,69 @@
+//! The size and class of a database's volumes. Claims that exist have the last word, also over a new Formation.
+
+use shoal_api::{Bytes, FormationSpec, Shape};
+
+use super::Observed;
+use crate::{
+    claims::{class_of, requested},
+    meta::Meta,
+    runtime::Note,
+};
+
+/// What holds where neither the Database nor its Plan says.
+pub(super) const SIZE: Bytes = Bytes::mebi(1024);
+const DEFAULT_CLASS_ANNOTATION: &str = "storageclass.kubernetes.io/is-default-class";
+
+pub(super) fn size(seen: &Observed, defaults: &Shape, running: Option<&FormationSpec>) -> Result<Bytes, Note> {
+    let size = |shape: &Shape| shape.storage.as_ref()?.size;
+    // The smallest claim, so that a growth which the class refused can be taken back.
+    let smallest = seen.volumes().filter_map(requested).min();
+    let present = smallest.or(running.map(|running| running.template.storage_size)).unwrap_or(Bytes(0));
+    match size(&seen.database.spec.shape) {
+        Some(asked) if asked < present => Err(Note::new(
+            "StorageShrunk",
+            format!(
+                "storage.size {asked} is below the present {present}, and volumes cannot shrink; set it to {present} or more"
+            ),
+        )),
+        Some(asked) => Ok(asked),
+        None => Ok(size(defaults).unwrap_or(SIZE).max(present)),
+    }
+}
+
+pub(super) fn class(
+    seen: &Observed,
+    defaults: &Shape,
+    running: Option<&FormationSpec>,
+) -> Result<Option<String>, Note> {
+    let name = |shape: &Shape| shape.storage.as_ref()?.class_name.clone();
+    let (asked, claimed) = (name(&seen.database.spec.shape), seen.volumes().find_map(class_of).map(str::to_owned));
+    let kept = match running {
+        Some(running) => running.template.storage_class_name.clone(),
+        None if claimed.is_some() => claimed.clone(),
+        None => return first_class(seen, asked.or(name(defaults))),
+    };
+    let Some(other) = asked.filter(|asked| ![&kept, &claimed].contains(&&Some(asked.clone()))) else { return Ok(kept) };
+    let way_out = kept.map_or("remove it".to_owned(), |class| format!("set it back to {class}"));
+    let message = format!(
+        "storage.className cannot change to {other} once there are volumes; {way_out}, or delete the Database and its \
+         claims to start empty"
+    );
+    Err(Note::new("StorageClassChanged", message))
+}
+
+/// Claims of a class that does not exist would wait for ever, and could not be corrected. A cluster that has no class
+/// at all binds volumes that were made by hand.
+fn first_class(seen: &Observed, wanted: Option<String>) -> Result<Option<String>, Note> {
+    let fits = seen.classes.iter().any(|class| match &wanted {
+        Some(name) => class.name() == name,
+        None => class.annotation(DEFAULT_CLASS_ANNOTATION) == Some("true"),
+    });
+    if fits || seen.classes.is_empty() {
+        return Ok(wanted);
+    }
+    let cause = wanted.map_or("the cluster has no default storage class".to_owned(), |name| {
+        format!("storage class {name} does not exist")
+    });
+    let names: Vec<&str> = seen.classes.iter().map(|class| class.name()).collect();
+    Err(Note::new("UnknownStorageClass", format!("{cause}; set storage.className to one of: {}", names.join(", "))))
+}
