@@ -1,10 +1,10 @@
 //! One database's members, read the same way by every controller: who leads, who is up, who may go down.
 
-use std::net::IpAddr;
+use std::{net::IpAddr, sync::Arc};
 
 use k8s_openapi::api::core::v1::{Pod, PodCondition};
 use shoal_api::{
-    Activity, Complaint, CopyId, Formation, Leadership, LeadershipSpec, Member, Report, Slot, StandbyState,
+    Activity, Complaint, CopyId, Formation, Leadership, LeadershipSpec, Member, Operation, Report, Slot, StandbyState,
 };
 
 use crate::{
@@ -70,19 +70,25 @@ pub struct Roster<'a> {
     pub leadership: Option<&'a Leadership>,
     /// Its members, in order of name.
     pub seats: Vec<Seat<'a>>,
+    operations: &'a [Arc<Operation>],
 }
 
 impl<'a> Roster<'a> {
     /// Adds the kinds that a roster is gathered from.
     pub fn watches(watches: Watches) -> Watches {
-        watches.and::<Formation>().and::<Leadership>().and::<Member>().and::<Pod>()
+        watches.and::<Formation>().and::<Leadership>().and::<Member>().and::<Pod>().and::<Operation>()
     }
 
     /// Reads a Formation's roster from the caches.
     pub fn gather(formation: &'a Formation, world: &'a World) -> Self {
         let members = world.beside::<Member>(formation).iter().filter(|member| member.is_child_of(formation));
         let seats = members.map(|member| Seat { member, pod: world.child(member.as_ref(), member.name()) }).collect();
-        Self { formation, leadership: world.child(formation, formation.name()), seats }
+        Self {
+            formation,
+            leadership: world.child(formation, formation.name()),
+            seats,
+            operations: world.beside(formation),
+        }
     }
 
     /// The roster of the living Formation that owns `child`.
@@ -96,9 +102,11 @@ impl<'a> Roster<'a> {
         self.leadership.map(|leadership| &leadership.spec).filter(|register| !register.is_blank())
     }
 
-    /// The Operation that holds the database.
+    /// The Operation that holds the database. One that was deleted just as it took the slot leaves it written, and
+    /// its orders count for nothing.
     pub fn slot(&self) -> Option<&'a Slot> {
-        self.formation.status.as_ref()?.operation.as_ref()
+        let slot = self.formation.status.as_ref()?.operation.as_ref()?;
+        self.operations.iter().any(|operation| operation.id() == slot.uid).then_some(slot)
     }
 
     /// The member of this name.

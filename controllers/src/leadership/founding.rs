@@ -29,7 +29,7 @@ pub(super) fn fill(
         roster
             .seat(name)
             .and_then(|seat| seat.report())
-            .is_some_and(|report| report.remembered.is_some() || report.copy.is_none())
+            .is_some_and(|report| report.remembered.is_some() || report.copy.is_none() || report.term == Term(0))
     };
     let voters = newest.quorum.members().into_iter();
     let silent: Vec<&str> =

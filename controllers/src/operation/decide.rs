@@ -70,14 +70,13 @@ fn run(seen: &Observed, now: Time, actions: &mut Actions<Operation>) -> Verdict 
 
     let held = roster.slot().filter(|slot| slot.uid == operation.id());
     if held.is_none() {
-        let holder = roster.slot().filter(|slot| seen.queue.iter().any(|other| other.id() == slot.uid));
         // Only a recover takes the slot from another Operation.
         if actions.status.started_at.is_some() {
             return Verdict::stalled("Superseded", "a recover Operation took the database over, or it was deleted");
         }
         let open = seen.queue.iter().filter(|other| finished_at(other).is_none() && !other.is_deleting());
         let ahead = open.filter(|other| place(other) < place(operation)).min_by_key(|other| place(other));
-        let blocking = holder.filter(|slot| !is_urgent(operation) || slot.recovery.is_some());
+        let blocking = roster.slot().filter(|slot| !is_urgent(operation) || slot.recovery.is_some());
         let ahead = blocking.map(|slot| slot.name.as_str()).or(ahead.map(|other| other.name()));
         // A recover that only shows what would be lost needs no turn.
         if let Some(ahead) = ahead.filter(|_| operation.spec.recover.is_none() || is_urgent(operation)) {

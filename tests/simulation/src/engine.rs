@@ -228,7 +228,7 @@ fn connect(sites: &mut [Site], me: usize, net: &Network, env: &mut Env) -> Optio
 
 /// The log goes one way and confirmations the other, and a partition may stop either.
 fn receive(sites: &mut [Site], me: usize, net: &Network, env: &mut Env) -> Option<()> {
-    if !env.dawdles() {
+    if !env.dawdles() && env.now >= sites[me].unsynced_until {
         sites[me].data.as_mut()?.sync();
     }
     let stream = sites[me].engine.as_ref()?.stream?;

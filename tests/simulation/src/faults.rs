@@ -91,6 +91,7 @@ impl Simulation {
             Fault::AgentFreeze => site.process.as_mut()?.frozen_until = until,
             Fault::PodDeletion => api.delete::<Pod>(&site.member, None, env).ok()?,
             Fault::SlowLink => site.slow_until = until,
+            Fault::SlowDisk => site.unsynced_until = until,
             Fault::BlockedReplay => site.engine.as_mut()?.replay_blocked_until = until,
             Fault::LogRecycled => site.data.as_mut().map(|data| data.oldest = data.flushed.saturating_sub(2))?,
             Fault::PowerCut => self.cut_power(node, until),
@@ -144,7 +145,10 @@ impl Simulation {
     /// Whether the promise covers the loss of these sites: of `acks` + 1 copies of a commit, `acks` may go. A copy that
     /// is being rebuilt, or is about to be, has gone already. With no `acks`, the promise rests on the leader alone.
     fn is_covered(&self, doomed: impl Fn(&Site) -> bool) -> bool {
-        let Some(register) = self.api.register() else { return self.api.never_founded() };
+        let Some(register) = self.api.register() else {
+            return self.api.never_founded()
+                && self.sites.iter().all(|site| !doomed(site) || site.disk.built().is_none());
+        };
         let discarded = |copy| self.api.all::<Member>().any(|member| member.spec.discard.as_ref() == Some(copy));
         let survives = |copy| {
             let keeps = |site: &Site| !doomed(site) && site.condemned.as_ref() != Some(copy);

@@ -67,7 +67,8 @@ impl Simulation {
         let finished = |operation: &Operation| operation.status.as_ref().is_some_and(|it| it.finished_at.is_some());
         require!(api.all().all(|operation| finished(operation) && !operation.is_deleting()), "an Operation goes on");
         let slot = api.get::<Formation>(DATABASE).and_then(|formation| formation.status.as_ref()?.operation.as_ref());
-        require!(slot.is_none(), "the slot is still held: {slot:?}");
+        let holder = slot.filter(|slot| api.all::<Operation>().any(|operation| operation.id() == slot.uid));
+        require!(holder.is_none(), "the slot is still held: {holder:?}");
         Ok(())
     }
 

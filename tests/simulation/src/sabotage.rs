@@ -1,5 +1,7 @@
 //! Ways to take one rule out of the protocol. Each is a lie told by the model, never a switch in the product.
 
+use crate::Breach;
+
 /// A rule, broken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sabotage {
@@ -27,10 +29,19 @@ pub enum Sabotage {
     NextRecordedAtOnce,
     /// A removed voter stays connected, and its word goes on counting.
     RemovedSenderLivesOn,
-    /// `next` outlives the term in which it was set.
-    NextOutlivesItsTerm,
     /// The leader confirms `next` without waiting for its voters to hold the log.
     NoWaitForNextVoters,
     /// A confirmation is taken to answer whichever revision is current.
     ConfirmationNamesNoRevision,
+}
+
+impl Sabotage {
+    /// The breaches that show the rule to be needed: harm to a client, wherever a quick search can reach that.
+    pub fn breaches(self) -> &'static [Breach] {
+        match self {
+            Self::RewoundCopyVotesAtOnce => &[Breach::NeverSettled],
+            Self::ConfirmationNamesNoRevision => &[Breach::ThinlyHeld],
+            _ => &[Breach::CommitLost, Breach::ReadVanished, Breach::TwoLeaders],
+        }
+    }
 }

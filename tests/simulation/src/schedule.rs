@@ -159,7 +159,7 @@ impl Simulation {
         self.net.heal();
         self.managers.iter_mut().for_each(Manager::heal);
         for site in &mut self.sites {
-            site.slow_until = 0;
+            (site.slow_until, site.unsynced_until) = (0, 0);
             if let Some(engine) = &mut site.engine {
                 (engine.frozen, engine.replay_blocked_until) = ((0, 0), 0);
             }
@@ -231,8 +231,9 @@ impl Simulation {
                 managers[index].turn(index == *elected, api, env);
             }
         }
-        // A run without one of the rules has to show the harm itself, and not just the risk of it.
-        if let Some(register) = api.register().filter(|_| env.sabotage.is_none()) {
+        // A run that is to show harm does not end at the mere risk of it.
+        let ends_at_risk = env.sabotage.is_none_or(|rule| rule.breaches().contains(&Breach::ThinlyHeld));
+        if let Some(register) = api.register().filter(|_| ends_at_risk) {
             ledger.check_spread(sites, register, env);
         }
         env.now += if std::mem::take(&mut env.busy) { BUSY_TICK } else { IDLE_TICK };

@@ -29,9 +29,11 @@ pub struct Findings {
     pub recoveries: u64,
 }
 
-/// Runs `pattern` with each of the seeds, until `enough` have failed in a way that `counts`.
-pub fn search(pattern: Schedule, seeds: Range<u64>, enough: usize, counts: fn(&Violation) -> bool) -> Findings {
+/// Runs `pattern` with each of the seeds, until `enough` have failed in a way that counts for it.
+pub fn search(pattern: Schedule, seeds: Range<u64>, enough: usize) -> Findings {
     let (next, findings) = (AtomicU64::new(seeds.start), Mutex::new(Findings::default()));
+    let counts =
+        |violation: &Violation| pattern.sabotage.is_none_or(|rule| rule.breaches().contains(&violation.breach));
     let work = || {
         loop {
             let seed = next.fetch_add(1, Ordering::Relaxed);

@@ -90,6 +90,7 @@ pub(crate) struct Site {
     pub(crate) process: Option<Box<Process>>,
     pub(crate) engine: Option<Engine>,
     pub(crate) slow_until: Millis,
+    pub(crate) unsynced_until: Millis,
 }
 
 impl Site {

@@ -58,6 +58,8 @@ faults! {
         Wipe,
         /// A replica receives next to nothing.
         SlowLink,
+        /// A replica syncs next to nothing of what it receives.
+        SlowDisk,
         /// A reader blocks a replica's replay.
         BlockedReplay,
         /// A leader drops log that replicas still need.

@@ -4,7 +4,7 @@
 
 use std::{env, ops::Range};
 
-use shoal_simulation::{Breach, Fault, Fault::*, Sabotage, Schedule, Violation, search};
+use shoal_simulation::{Fault, Fault::*, Sabotage, Schedule, search};
 
 const SEEDS: Range<u64> = 0..10_000;
 
@@ -23,7 +23,7 @@ fn every_schedule_keeps_the_promises() {
         let (from, to) = range.split_once("..").expect("SHOAL_SEEDS is FROM..TO");
         number(from)..number(to)
     });
-    let found = search(Schedule::default(), seeds.clone(), 20, |_| true);
+    let found = search(Schedule::default(), seeds.clone(), 20);
     println!(
         "{} schedules: {} faults, {} elections, {} commits, {} recoveries",
         found.schedules,
@@ -56,14 +56,11 @@ fn a_seed_replays_exactly() {
     }
 }
 
-/// Finds a schedule that harms a client without the rule, and is sound with it. `focus` only shortens the search.
+/// Finds a schedule that fails without the rule, and is sound with it. `focus` only shortens the search.
 fn is_needed(sabotage: Sabotage, members: u8, focus: &'static [Fault]) {
-    let harms = |violation: &Violation| {
-        matches!(violation.breach, Breach::CommitLost | Breach::ReadVanished | Breach::TwoLeaders)
-    };
     let pattern = Schedule { seed: 0, sabotage: Some(sabotage), focus, members: Some(members) };
-    let found = search(pattern, SEEDS, 1, harms);
-    let (&seed, violation) = found.failures.first_key_value().expect("no schedule does harm without the rule");
+    let found = search(pattern, SEEDS, 1);
+    let (&seed, violation) = found.failures.first_key_value().expect("no schedule fails without the rule");
     println!("{sabotage:?}, seed {seed}: {violation}");
     assert_eq!(Schedule { seed, sabotage: None, ..pattern }.run(false).violation, None, "seed {seed}, with the rule");
 }
@@ -82,19 +79,18 @@ mod rule {
 
     rules! {
         a_wiped_disk_is_a_new_copy: WipedDiskKeepsItsName, 3, [Isolation, Wipe, StaleRead];
-        a_rewound_copy_votes_only_once_it_is_consistent: RewoundCopyVotesAtOnce, 3, [EngineCrash, SlowLink, Isolation, Wipe];
-        a_removed_sender_is_ended: RemovedSenderLivesOn, 5, [Scale, SlowLink, PowerCut, Slowness];
-        a_new_term_clears_next: NextOutlivesItsTerm, 3, [Scale, Replan, EngineCrash, Isolation, SlowLink];
+        a_rewound_copy_votes_only_once_consistent: RewoundCopyVotesAtOnce, 3, [EngineCrash, Isolation, PowerCut];
         the_register_outlives_a_restart: RegisterForgotten, 3, [Isolation, AgentCrash, StaleRead];
         an_engine_starts_with_no_upstream: StartsWithOldUpstream, 3, [Isolation, EngineCrash];
         a_vote_waits_for_the_receiver_to_be_gone: ReceiverOutlivesDetach, 3, [Isolation];
         the_position_is_the_last_record_held: PositionIsReplayed, 3, [BlockedReplay, SlowLink, PowerCut];
-        the_position_is_durable: PositionNotSynced, 3, [PowerCut, EngineCrash];
+        the_position_is_durable: PositionNotSynced, 3, [SlowDisk, PowerCut];
         the_log_term_is_that_of_the_last_record: TermOfLastUpstream, 3, [SlowLink, EngineCrash, Isolation];
-        the_timeline_is_the_term: TimelineIsNotTerm, 3, [Isolation, EngineCrash, SlowLink];
+        the_timeline_is_the_term: TimelineIsNotTerm, 3, [EngineCrash, SlowLink];
         a_voter_is_recorded_before_the_engine_counts_it: EngineToldFirst, 3, [Scale, Isolation, SlowLink];
         a_stricter_quorum_goes_through_next: NextRecordedAtOnce, 3, [Scale, Isolation, SlowLink];
         the_next_voters_hold_the_log_before_they_are_recorded: NoWaitForNextVoters, 3, [Scale, PowerCut, SlowLink];
+        a_removed_sender_is_ended: RemovedSenderLivesOn, 5, [Scale, SlowLink, PowerCut, Slowness];
         a_confirmation_names_its_revision: ConfirmationNamesNoRevision, 2, [Partition, Isolation, LateReport];
     }
 }

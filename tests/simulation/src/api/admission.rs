@@ -41,9 +41,6 @@ fn register(old: &LeadershipSpec, new: &mut LeadershipSpec, env: &mut Env) {
     {
         new.quorum = next;
     }
-    if env.without(Sabotage::NextOutlivesItsTerm) && new.term > old.term {
-        new.next.clone_from(&old.next);
-    }
     note!(env, "register: {}", describe(new));
     let rises = new.term >= old.term && new.revision > old.revision;
     let one_leader = new.term > old.term || old.leader.is_none() || new.leader == old.leader;
