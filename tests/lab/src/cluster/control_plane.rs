@@ -12,6 +12,8 @@ use crate::machine::files;
 use crate::{Lab, Node, eventually};
 
 const API_SERVER: &str = "kube-apiserver";
+const CONTROLLERS: &str = "kube-controller-manager";
+const SCHEDULER: &str = "kube-scheduler";
 
 /// A command line of `--name=value` flags.
 macro_rules! flags {
@@ -26,7 +28,15 @@ impl Lab {
         let kubeconfig = self.system_kubeconfig();
         self.daemon("etcd").start(&flags!("etcd", "data-dir" => self.state().join("etcd").display()))?;
         self.start_api_server().await?;
-        self.daemon("kube-controller-manager").start(&flags!("kube-controller-manager",
+        let corefile = self.state().join("Corefile");
+        let zone = format!("kubernetes cluster.local {{\nkubeconfig \"{}\" lab\n}}", kubeconfig.display());
+        files::write(&corefile, format!(". {{\n{zone}\n}}\n"))?;
+        self.daemon("coredns").start(&flags!("coredns", "conf" => corefile.display()))
+    }
+
+    fn start_controllers(&self) -> Result<()> {
+        let kubeconfig = self.system_kubeconfig();
+        self.daemon(CONTROLLERS).start(&flags!(CONTROLLERS,
             "kubeconfig" => kubeconfig.display(),
             "leader-elect" => false,
             "secure-port" => 0,
@@ -35,15 +45,11 @@ impl Lab {
             "service-account-private-key-file" => self.credential("accounts.key").display(),
             "flex-volume-plugin-dir" => self.state().join("volume-plugins").display(),
         ))?;
-        self.daemon("kube-scheduler").start(&flags!("kube-scheduler",
+        self.daemon(SCHEDULER).start(&flags!(SCHEDULER,
             "kubeconfig" => kubeconfig.display(),
             "leader-elect" => false,
             "secure-port" => 0,
-        ))?;
-        let corefile = self.state().join("Corefile");
-        let zone = format!("kubernetes cluster.local {{\nkubeconfig \"{}\" lab\n}}", kubeconfig.display());
-        files::write(&corefile, format!(". {{\n{zone}\n}}\n"))?;
-        self.daemon("coredns").start(&flags!("coredns", "conf" => corefile.display()))
+        ))
     }
 
     /// The hub's own kube-proxy. It borrows a node's name, which it needs to start, and nothing else of that node.
@@ -86,11 +92,14 @@ impl Lab {
         eventually("the API server is ready", Duration::from_secs(120), || self.kubectl(&["get", "--raw=/readyz"]))
             .await
             .with_context(|| format!("see {}", daemon.log().display()))?;
-        Ok(())
+        self.start_controllers()
     }
 
-    /// Kills the API server: its connections are reset and new ones refused.
+    /// Kills the API server: its connections are reset and new ones refused. Kubernetes' controllers go with it, since
+    /// their watches would take up to a minute to come back, and until then they declare sound nodes dead.
     pub async fn stop_api_server(&self) -> Result<()> {
+        self.daemon(CONTROLLERS).stop().await?;
+        self.daemon(SCHEDULER).stop().await?;
         self.daemon(API_SERVER).stop().await
     }
 

@@ -6,10 +6,14 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use tokio::process::Command;
 
 use crate::machine::files;
 use crate::{Lab, Run, eventually, outside};
+
+/// How often a kubelet renews its Lease.
+const HEARTBEAT: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Node {
@@ -93,6 +97,16 @@ impl Lab {
     /// Waits until a node's kubelet answers and Kubernetes schedules pods to it.
     pub async fn await_node(&self, node: Node) -> Result<()> {
         eventually(&format!("{node} is ready"), Duration::from_secs(120), || async {
+            // A node whose heartbeat is overdue still counts as ready, and may be declared dead a moment later.
+            let lease = [
+                "get",
+                "lease",
+                &node.to_string(),
+                "--namespace=kube-node-lease",
+                "--output=jsonpath={.spec.renewTime}",
+            ];
+            let age = Timestamp::now().duration_since(self.kubectl(&lease).await?.parse()?);
+            ensure!(age < HEARTBEAT, "its last heartbeat was {age:#} ago");
             let shown = r#"--output=jsonpath={.status.conditions[?(@.type=="Ready")].status} {.spec.taints[*].key}"#;
             let state = self.kubectl(&["get", "node", &node.to_string(), shown]).await?;
             let held_back = state.contains("/not-ready") || state.contains("/unreachable");
