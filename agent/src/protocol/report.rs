@@ -101,6 +101,7 @@ impl Agent {
                 "its volume has seen a later Leadership than the present one; delete the Leadership to have it rebuilt \
                  from the volumes, or erase this one with a resync Operation"
             }
+            None if seen.engine.is_full => "its volume is full; raise storage.size",
             // One failure is usual, as when the leader is not ready yet.
             None if self.setbacks.count > 1 => return self.setbacks.last.clone(),
             None if self.setbacks.starts > 2 => "the engine keeps stopping; its reason is in the pod's log",

@@ -60,7 +60,7 @@ impl Pod {
             agent: Agent::new(&format!("db-{ordinal}"), 7),
             now: Duration::from_secs(100),
             disk: Disk { copy: Some(copy), register: Some(register.clone()), led: (ordinal == 1).then_some(Term(1)) },
-            view: View { has_data: true, mode },
+            view: View { has_data: true, is_full: false, mode },
             published: Some(register),
             founder: false,
             api_lost: false,
@@ -69,7 +69,7 @@ impl Pod {
     }
 
     fn empty(ordinal: u32) -> Self {
-        let view = View { has_data: false, mode: Mode::Stopped };
+        let view = View { has_data: false, is_full: false, mode: Mode::Stopped };
         Self { disk: Disk::default(), view, ..Self::new(ordinal, Mode::Stopped) }
     }
 

@@ -53,6 +53,8 @@ pub struct Upstream {
 pub struct View {
     /// Whether the volume holds the engine's files.
     pub has_data: bool,
+    /// Whether the volume has next to no room left.
+    pub is_full: bool,
     /// What its processes are doing.
     pub mode: Mode,
 }

@@ -80,28 +80,22 @@ fn verdict<'a>(seen: &Observed, roster: &Roster<'a>, seat: &Seat<'a>) -> Verdict
     }
     let Some(report) = seat.report() else { return Verdict::waiting("Starting", "its pod is starting") };
     let state = seat.copy().and_then(|copy| roster.leader_report()?.standby(copy));
-    let doing = match (report.activity, state) {
+    let activity = format!("{:?}", report.activity);
+    let (reason, doing) = match (report.activity, state) {
         (Activity::Blocked, _) => return Verdict::stalled("Blocked", report.problem.clone().unwrap_or_default()),
-        (Activity::Following, Some(StandbyState::Lagging)) => {
-            return Verdict::waiting("Lagging", "it is behind the leader");
-        }
-        (Activity::Following, Some(StandbyState::Gone)) => {
-            return Verdict::waiting("Gone", "the leader does not hear from it");
-        }
-        (Activity::Following | Activity::Leading, _) => {
-            return Verdict::waiting("NotServing", "it is not known to serve");
-        }
-        (Activity::Waiting, _) => "waiting for a leader",
-        (Activity::Initialising, _) => "initialising the database",
-        (Activity::Cloning, _) => "cloning the leader",
-        (Activity::Rewinding, _) => "rewinding to where the leader's log branched off",
-        (Activity::Starting, _) => "starting the engine",
-        (Activity::Voting, _) => "waiting for the election",
-        (Activity::Promoting, _) => "taking over as leader",
-        (Activity::Stopping, _) => "stopping the engine",
+        (Activity::Following, Some(StandbyState::Lagging)) => ("Lagging", "it is behind the leader"),
+        (Activity::Following, Some(StandbyState::Gone)) => ("Gone", "the leader does not hear from it"),
+        (Activity::Following | Activity::Leading, _) => ("NotServing", "it is not known to serve"),
+        (Activity::Waiting, _) => (&*activity, "waiting for a leader"),
+        (Activity::Initialising, _) => (&*activity, "initialising the database"),
+        (Activity::Cloning, _) => (&*activity, "cloning the leader"),
+        (Activity::Rewinding, _) => (&*activity, "rewinding to where the leader's log branched off"),
+        (Activity::Starting, _) => (&*activity, "starting the engine"),
+        (Activity::Voting, _) => (&*activity, "waiting for the election"),
+        (Activity::Promoting, _) => (&*activity, "taking over as leader"),
+        (Activity::Stopping, _) => (&*activity, "stopping the engine"),
     };
-    let message = report.problem.as_ref().map_or(doing.to_owned(), |problem| format!("{doing}: {problem}"));
-    Verdict::waiting(&format!("{:?}", report.activity), message)
+    Verdict::waiting(reason, report.problem.as_ref().map_or(doing.to_owned(), |problem| format!("{doing}: {problem}")))
 }
 
 /// What keeps a pod from running, in Kubernetes' own words.

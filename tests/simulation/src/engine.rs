@@ -102,7 +102,7 @@ impl Leading {
 /// What the agent sees of the engine.
 pub(crate) fn observe(site: &Site, env: &Env) -> View {
     let (Some(engine), Some(data)) = (&site.engine, &site.data) else {
-        return View { has_data: site.data.is_some(), mode: Mode::Stopped };
+        return View { has_data: site.data.is_some(), is_full: false, mode: Mode::Stopped };
     };
     let mode = match &engine.leading {
         _ if (engine.frozen.0 + env.failure_timeout * PATIENCE..engine.frozen.1).contains(&env.now) => Mode::Hung,
@@ -122,7 +122,7 @@ pub(crate) fn observe(site: &Site, env: &Env) -> View {
             links: leading.senders.iter().map(|sender| sender.link.clone()).collect(),
         }),
     };
-    View { has_data: true, mode }
+    View { has_data: true, is_full: false, mode }
 }
 
 pub(crate) fn turn(sites: &mut [Site], me: usize, net: &Network, ledger: &mut Ledger, env: &mut Env) {

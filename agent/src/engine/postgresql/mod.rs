@@ -152,6 +152,7 @@ impl Postgres {
             self.leading.accounts_changed();
             self.secrets = secrets;
         }
+        self.leave_crowded_segment().await?;
         self.leading.check_assumed_accounts();
         self.drop_unused_slots().await
     }
@@ -176,7 +177,9 @@ impl Engine for Postgres {
         self.keep_barrier().await;
 
         let has_data = datadir::exists(&self.data);
-        let Some(server) = &self.server else { return View { has_data, mode: Mode::Stopped } };
+        let room = statvfs(names::VOLUME_DIR).map(|volume| volume.blocks_available() * volume.fragment_size());
+        let is_full = room.is_ok_and(|room| room < 2 * timeline::SEGMENT);
+        let Some(server) = &self.server else { return View { has_data, is_full, mode: Mode::Stopped } };
         let (sample, open) = (server.sample(), self.config.open);
         let mode = match &self.config.role {
             _ if server.has_exited() || server.silence() >= failure_timeout * HANG_LIMIT => Mode::Hung,
@@ -199,7 +202,7 @@ impl Engine for Postgres {
                 })
             }
         };
-        View { has_data, mode }
+        View { has_data, is_full, mode }
     }
 
     async fn changed(&mut self) {

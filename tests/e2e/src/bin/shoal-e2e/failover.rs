@@ -13,6 +13,7 @@ tests! {
     Namespace:
         a_crashed_frozen_or_deleted_leader_is_replaced,
         a_frozen_agent_loses_nothing,
+        changes_of_leader_do_not_pile_up_copies_of_one_segment,
         a_reader_that_blocks_replay_holds_up_no_failover,
         a_leader_killed_while_voters_change_loses_nothing,
         of_two_members_only_one_that_holds_everything_leads;
@@ -68,6 +69,17 @@ async fn a_frozen_agent_loses_nothing(tenant: &Tenant) -> Result<()> {
     db.await_leader_other_than(&old).await?;
     db.await_whole(3).await?;
     check_nothing_lost(ledger).await
+}
+
+async fn changes_of_leader_do_not_pile_up_copies_of_one_segment(tenant: &Tenant) -> Result<()> {
+    let db = tenant.provision(2).await?;
+    for _ in 0..3 {
+        db.operate(json!({"switchover": {}})).await?;
+        db.await_whole(2).await?;
+    }
+    let few_copies = "select count(*) <= 2 from pg_ls_waldir()
+                      where right(name, 16) = right(pg_walfile_name(pg_current_wal_insert_lsn()), 16)";
+    db.await_answer(&db.leader().await?, few_copies, "t").await
 }
 
 async fn a_reader_that_blocks_replay_holds_up_no_failover(tenant: &Tenant) -> Result<()> {

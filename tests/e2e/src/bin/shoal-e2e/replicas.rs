@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use shoal_e2e::{Tenant, await_writes, check_mentions, check_nothing_lost, ensure_eq, fill_connections};
+use shoal_e2e::{Tenant, await_writes, check_mentions, check_nothing_lost, ensure_eq, fill_connections, until};
 use shoal_lab::Route;
 
 tests! {
@@ -12,6 +12,7 @@ tests! {
         reads_avoid_lagging_replicas_and_fall_back_to_the_leader,
         a_member_whose_disk_vanished_is_cloned_again,
         the_log_kept_for_a_missing_replica_is_capped,
+        a_replica_on_a_full_volume_says_so_and_catches_up_once_there_is_room,
         a_full_max_connections_causes_no_election;
 }
 
@@ -103,6 +104,22 @@ async fn the_log_kept_for_a_missing_replica_is_capped(tenant: &Tenant) -> Result
     db.await_copy_other_than(&missing, &copy).await?;
     db.await_whole(3).await?;
     db.await_answer(&missing, "select note from notes", "after").await
+}
+
+async fn a_replica_on_a_full_volume_says_so_and_catches_up_once_there_is_room(tenant: &Tenant) -> Result<()> {
+    let db = tenant.provision(3).await?;
+    let [leader, full, _] = db.roles().await?;
+    db.shell(&full, "cat /dev/zero >/var/lib/shoal/ballast; true", &[]).await?;
+    db.admin(&leader, &["select pg_logical_emit_message(true, 'filler', repeat('x', 40 << 20))"]).await?;
+    db.write("after").await?;
+    until("the status gives the cause", || async {
+        check_mentions(&db.await_condition("Degraded=True").await?, &[&full, "its volume is full"])
+    })
+    .await?;
+
+    db.shell(&full, "rm /var/lib/shoal/ballast", &[]).await?;
+    db.await_whole(3).await?;
+    db.await_answer(&full, "select note from notes", "after").await
 }
 
 async fn a_full_max_connections_causes_no_election(tenant: &Tenant) -> Result<()> {
