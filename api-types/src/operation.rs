@@ -22,6 +22,7 @@ use crate::{CopyId, LocalRef, Span, Standing, Term, Time};
               failed one Stalled; the last 10 of a database are kept."
 )]
 #[kube(printcolumn(name = "Database", type_ = "string", json_path = ".spec.databaseRef.name"))]
+#[kube(printcolumn(name = "Failed", type_ = "string", json_path = ".status.conditions[?(@.type=='Stalled')].status"))]
 #[kube(printcolumn(name = "Status", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].reason"))]
 #[kube(printcolumn(name = "Progress", type_ = "string", json_path = ".status.progress"))]
 #[kube(printcolumn(name = "Message", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].message"))]

@@ -4,7 +4,8 @@ use std::{net::IpAddr, sync::Arc};
 
 use k8s_openapi::api::core::v1::{Pod, PodCondition};
 use shoal_api::{
-    Activity, Complaint, CopyId, Formation, Leadership, LeadershipSpec, Member, Operation, Report, Slot, StandbyState,
+    Activity, Complaint, Conditioned, CopyId, Formation, Leadership, LeadershipSpec, Member, Operation, READY, Report,
+    Slot, StandbyState, Truth,
 };
 
 use crate::{
@@ -57,7 +58,14 @@ impl<'a> Seat<'a> {
         self.pod?.status.as_ref()?.conditions.as_ref()?.iter().find(|condition| condition.type_ == kind)
     }
 
-    fn has_ready_pod(&self) -> bool {
+    /// Its name and why it is not up, as the member controller last put it.
+    pub fn trouble(&self) -> Option<String> {
+        let ready = self.member.condition(READY).filter(|ready| ready.status != Truth::True)?;
+        Some(format!("{}: {}", self.name(), ready.message))
+    }
+
+    /// Whether Kubernetes counts its pod as ready.
+    pub fn has_ready_pod(&self) -> bool {
         !self.is_leaving() && self.pod_condition("Ready").is_some_and(|ready| ready.status == "True")
     }
 }
@@ -204,7 +212,7 @@ impl<'a> Roster<'a> {
         let present = quorum.voters.len().saturating_sub(1 + quorum.voters.iter().filter(gone).count());
         if present < quorum.acks.into() {
             let message = format!(
-                "commits wait: each needs {} replicas to confirm it, and leader {leader} reaches {present}",
+                "commits wait: each needs the word of {} of the replicas, and leader {leader} reaches {present}",
                 quorum.acks
             );
             return Some(Note::new("WritesWaiting", message));

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use shoal_api::{Conditioned, READY, RESTART_PENDING, ROUTED, STALLED, Truth};
+use shoal_api::{Conditioned, RESTART_PENDING, ROUTED, STALLED, Truth};
 
-use super::Observed;
+use super::{Observed, storage};
 use crate::{
     roster::{Roster, Seat},
     runtime::{Note, Verdict},
@@ -40,8 +40,9 @@ pub(super) fn assess(seen: &Observed) -> Health {
     };
     let stalled = formation.holding(STALLED).or_else(|| roster.leadership?.holding(STALLED));
     let unrouted = formation.condition(ROUTED).filter(|routed| routed.status != Truth::True);
+    let restart = restart(roster);
     let verdict = if let Some(stalled) = stalled {
-        Verdict::Stalled(stalled.into())
+        Verdict::Stalled(storage::refused_growth(seen, &formation.spec, stalled).unwrap_or(stalled.into()))
     } else if let Some(taken) = unrouted.filter(|routed| ["NameTaken", "Refused"].contains(&routed.reason.as_str())) {
         Verdict::Stalled(taken.into())
     } else if let Some(outage) = outage {
@@ -57,18 +58,16 @@ pub(super) fn assess(seen: &Observed) -> Health {
     } else if degraded.0 {
         Verdict::ready("Degraded", detail(&count))
     } else {
-        Verdict::ready("Healthy", [count].into_iter().chain(shared_nodes(roster)).collect::<Vec<_>>().join("; "))
+        let pending = restart.0.then(|| restart.1.message.clone());
+        let remarks: Vec<String> = [count].into_iter().chain(shared_nodes(roster)).chain(pending).collect();
+        Verdict::ready("Healthy", remarks.join("; "))
     };
-    Health { verdict, degraded, restart: restart(roster) }
+    Health { verdict, degraded, restart }
 }
 
 /// Each member that is not up, with its reason.
 fn absent(roster: &Roster) -> Vec<String> {
-    let why = |seat: &Seat| {
-        let ready = seat.member.condition(READY).filter(|ready| ready.status != Truth::True)?;
-        Some(format!("{}: {}", seat.name(), ready.message))
-    };
-    roster.seats.iter().filter(|seat| !roster.is_up(seat)).filter_map(why).collect()
+    roster.seats.iter().filter(|seat| !roster.is_up(seat)).filter_map(Seat::trouble).collect()
 }
 
 /// Spreading is a preference, so the tenant is told where it failed.
@@ -78,7 +77,7 @@ fn shared_nodes(roster: &Roster) -> Vec<String> {
         nodes.entry(node).or_default().push(seat.name());
     }
     nodes.retain(|_, members| members.len() > 1);
-    nodes.iter().map(|(node, members)| format!("{} share node {node}", members.join(" and "))).collect()
+    nodes.iter().map(|(node, members)| format!("{} share node {node}", members.join(", "))).collect()
 }
 
 fn restart(roster: &Roster) -> (bool, Note) {

@@ -1,6 +1,6 @@
 //! The size and class of a database's volumes. Claims that exist have the last word, also over a new Formation.
 
-use shoal_api::{Bytes, FormationSpec, Shape};
+use shoal_api::{Bytes, Condition, FormationSpec, Shape};
 
 use super::Observed;
 use crate::{
@@ -28,6 +28,18 @@ pub(super) fn size(seen: &Observed, defaults: &Shape, running: Option<&Formation
         Some(asked) => Ok(asked),
         None => Ok(size(defaults).unwrap_or(SIZE).max(present)),
     }
+}
+
+/// Puts the API server's refusal to grow a claim in terms of the Database.
+pub(super) fn refused_growth(seen: &Observed, running: &FormationSpec, stalled: &Condition) -> Option<Note> {
+    let (wanted, present) = (running.template.storage_size, seen.volumes().filter_map(requested).min()?);
+    let message = format!(
+        "storage.size {wanted} cannot be had; set it back to {present}, or delete one replica's claim and pod at a time \
+         to have it cloned at the new size. {}",
+        stalled.message
+    );
+    let is_about_a_claim = stalled.reason == "Refused" && stalled.message.contains("update PersistentVolumeClaim");
+    (is_about_a_claim && present < wanted).then(|| Note::new("StorageNotGrown", message))
 }
 
 pub(super) fn class(
@@ -65,5 +77,8 @@ fn first_class(seen: &Observed, wanted: Option<String>) -> Result<Option<String>
         format!("storage class {name} does not exist")
     });
     let names: Vec<&str> = seen.classes.iter().map(|class| class.name()).collect();
-    Err(Note::new("UnknownStorageClass", format!("{cause}; set storage.className to one of: {}", names.join(", "))))
+    Err(Note::new(
+        "UnknownStorageClass",
+        format!("{cause}; have one made, or set storage.className to one of: {}", names.join(", ")),
+    ))
 }

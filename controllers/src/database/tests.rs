@@ -221,8 +221,5 @@ fn members_on_one_node_are_named() {
     let mut cluster = Cluster::healthy(3);
     cluster.patch::<Pod>("orders-3", json!({"spec": {"nodeName": "node1"}}));
     cluster.settle();
-    assert_eq!(
-        cluster.ready::<Database>(NAME).message,
-        "3 of 3 members are up; orders-1 and orders-3 share node node1"
-    );
+    assert_eq!(cluster.ready::<Database>(NAME).message, "3 of 3 members are up; orders-1, orders-3 share node node1");
 }

@@ -72,8 +72,9 @@ fn verdict<'a>(seen: &Observed, roster: &Roster<'a>, seat: &Seat<'a>) -> Verdict
             if going { "waiting for its old claim to be deleted" } else { "making its pod" },
         );
     };
+    let place = seat.node().map(|node| format!(" on node {node}")).unwrap_or_default();
     if pod.is_deleting() {
-        return Verdict::waiting("Terminating", "its pod is terminating");
+        return Verdict::waiting("Terminating", format!("its pod is terminating{place}"));
     }
     if let Some(obstacle) = obstacle(seat, pod) {
         return Verdict::Waiting(obstacle);
@@ -81,11 +82,17 @@ fn verdict<'a>(seen: &Observed, roster: &Roster<'a>, seat: &Seat<'a>) -> Verdict
     let Some(report) = seat.report() else { return Verdict::waiting("Starting", "its pod is starting") };
     let state = seat.copy().and_then(|copy| roster.leader_report()?.standby(copy));
     let activity = format!("{:?}", report.activity);
+    let (unheard, silent) =
+        (format!("the leader does not hear from it{place}"), format!("no word comes from it{place}"));
+    let unready = format!("its pod is not ready{place}");
     let (reason, doing) = match (report.activity, state) {
         (Activity::Blocked, _) => return Verdict::stalled("Blocked", report.problem.clone().unwrap_or_default()),
         (Activity::Following, Some(StandbyState::Lagging)) => ("Lagging", "it is behind the leader"),
-        (Activity::Following, Some(StandbyState::Gone)) => ("Gone", "the leader does not hear from it"),
-        (Activity::Following | Activity::Leading, _) => ("NotServing", "it is not known to serve"),
+        (Activity::Following, Some(StandbyState::Gone)) => ("Gone", &*unheard),
+        (Activity::Following, _) if report.complaint.is_some() => ("LeaderSilent", "it does not hear from the leader"),
+        (Activity::Following | Activity::Leading, _) if roster.current_report(seat).is_none() => ("Silent", &*silent),
+        (Activity::Following | Activity::Leading, _) if !seat.has_ready_pod() => ("NotReady", &*unready),
+        (Activity::Following | Activity::Leading, _) => ("NotServing", "it is not yet known to serve"),
         (Activity::Waiting, _) => (&*activity, "waiting for a leader"),
         (Activity::Initialising, _) => (&*activity, "initialising the database"),
         (Activity::Cloning, _) => (&*activity, "cloning the leader"),

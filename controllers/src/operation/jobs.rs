@@ -111,7 +111,7 @@ fn restart(job: &Restart, roster: &Roster, slot: &mut Slot, actions: &mut Action
     let steps = slot.pods.len();
     let progress = |verdict, unfinished: usize| Progress { verdict, done: steps.saturating_sub(unfinished), steps };
     if let Some(seat) = slot.restarting.as_deref().and_then(|name| roster.seat(name)) {
-        let restarting = running(format!("restarting {}", seat.name()));
+        let restarting = running(format!("restarting {}", seat.trouble().unwrap_or(seat.name().into())));
         match seat.pod.filter(|_| is_old(&&seat)) {
             Some(pod) => {
                 actions.delete(pod);
@@ -144,10 +144,8 @@ fn resync(job: &Resync, roster: &Roster, slot: &mut Slot) -> Verdict {
         return done(format!("{name} holds a fresh copy"));
     }
     if !is_fresh && roster.is_named_leader(&seat) {
-        return Verdict::stalled(
-            "IsLeader",
-            format!("{name} leads, so it has no one to clone; apply a switchover first"),
-        );
+        let way_out = if roster.seats.len() > 1 { "; apply a switchover first" } else { "" };
+        return Verdict::stalled("IsLeader", format!("{name} leads, so it has no one to clone{way_out}"));
     }
     if slot.discard.is_none() {
         let Some(copy) = seat.copy() else { return blocked(format!("{name} has not said what its volume holds")) };
@@ -204,8 +202,8 @@ fn recover(accepted: bool, roster: &Roster, slot: &mut Slot) -> Verdict {
         None => seat.name().to_owned(),
     };
     let message = format!(
-        "waiting for recover.acceptDataLoss: true. That promotes the most advanced of {}. Every commit that reached \
-         only {} is then lost, and erased from them if they return",
+        "waiting for recover.acceptDataLoss: true. That promotes the survivor with the longest log, out of: {}. Every \
+         commit that reached only {} is then lost, and their volumes are deleted without waiting for them",
         survivors.iter().map(describe).collect::<Vec<_>>().join(", "),
         Vec::from_iter(absent).join(", "),
     );

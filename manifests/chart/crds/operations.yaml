@@ -19,6 +19,9 @@ spec:
     - jsonPath: .spec.databaseRef.name
       name: Database
       type: string
+    - jsonPath: .status.conditions[?(@.type=='Stalled')].status
+      name: Failed
+      type: string
     - jsonPath: .status.conditions[?(@.type=='Ready')].reason
       name: Status
       type: string

@@ -151,14 +151,16 @@ impl Postgres {
     /// Each promotion leaves another 16 MB copy of the current segment on every member, and PostgreSQL removes those only
     /// as the log moves on. Failovers alone would fill the volumes of a quiet database.
     pub(super) async fn leave_crowded_segment(&mut self) -> Result<()> {
-        if self.leading.barrier.is_none() || std::mem::replace(&mut self.leading.segment_checked, true) {
+        if self.leading.barrier.is_none() || self.leading.segment_checked {
             return Ok(());
         }
         let statement = "select pg_switch_wal() from pg_ls_waldir()
                          where right(name, 16) = right(pg_walfile_name(pg_current_wal_insert_lsn()), 16)
                          having count(*) > 2";
         // The server goes on with it after the agent has stopped waiting.
-        Ok(timeout(RETRY_PAUSE, self.server()?.session()?.batch_execute(statement)).await.unwrap_or(Ok(()))?)
+        timeout(RETRY_PAUSE, self.server()?.session()?.batch_execute(statement)).await.unwrap_or(Ok(()))?;
+        self.leading.segment_checked = true;
+        Ok(())
     }
 
     /// Drops the slots that copies without a vote have left unused. Those of voters stay, up to the cap on their log.

@@ -94,7 +94,7 @@ async fn a_wrong_edit_stalls_and_leaves_the_pods_alone(tenant: &Tenant) -> Resul
         ("resources", json!({"limits": {"memory": "64Gi"}}), "OutOfBounds", ["memory", "limit of 1Gi"]),
         ("resources", json!({"limits": {"memory": "64Mi"}}), "OutOfBounds", ["memory", "128Mi"]),
         ("storage", json!({"size": "1Ti"}), "OutOfBounds", ["storage.size", "ask for less"]),
-        ("storage", json!({"size": "1Gi"}), "Refused", ["PersistentVolumeClaim orders-1", "resize"]),
+        ("storage", json!({"size": "1Gi"}), "StorageNotGrown", ["storage.size 1Gi", "set it back to 600Mi"]),
         ("storage", json!({"size": "512Mi"}), "StorageShrunk", ["storage.size", "600Mi or more"]),
         ("storage", json!({"className": "fast"}), "StorageClassChanged", ["storage.className", "remove it"]),
     ] {
