@@ -35,6 +35,8 @@ pub async fn load_image(lab: &Lab) -> Result<()> {
     });
     let mut recipe = lab.postgres_recipe(PostgresImage::V17).await?;
     recipe.reference = image();
+    // Its initdb would take the locale from LANG, and the image has none by that name.
+    recipe.environment.retain(|variable| !variable.starts_with("LANG="));
     recipe.layers.push(layer.await?);
     recipe.entrypoint = vec![format!("{PREFIX}/bin/python"), "-m".into(), "patroni".into()];
     lab.load_image(&lab.build_image(&recipe).await?).await

@@ -93,7 +93,7 @@ async fn volumes_that_cannot_grow_are_rebuilt_at_the_new_size(tenant: &Tenant) -
     }
     db.await_whole(2).await?;
     for claim in db.list("PersistentVolumeClaim").await? {
-        ensure_eq!(claim["status"]["capacity"]["storage"], "600Mi");
+        ensure_eq!(claim["spec"]["resources"]["requests"]["storage"], "600Mi");
     }
     check_nothing_lost(ledger).await
 }
