@@ -1,9 +1,11 @@
 //! How long a reconnecting client cannot write when something happens to the leader.
 
+use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
+use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use shoal_lab::{Binding, Ledger, Outcome, Report, eventually, progress};
 
@@ -92,11 +94,13 @@ async fn trial<C: Contender>(contender: &C, site: &Site<'_>, fault: Fault) -> Re
     let (lab, namespace) = (site.lab, site.namespace.as_str());
     let binding = site.binding().await?;
     let ledger = Ledger::start(&binding, 1).await?;
-    // Keeps the fault out of step with the one-second loops of Patroni and kube-proxy.
-    tokio::time::sleep(Duration::from_millis(rand::random_range(1000..2000))).await;
 
     let leader = contender.leader(site).await?;
     let node = lab.node_of(namespace, &leader).await?;
+    check_leads::<C>(site, &binding, &leader).await?;
+    // Keeps the fault out of step with the one-second loops of Patroni and kube-proxy.
+    tokio::time::sleep(Duration::from_millis(rand::random_range(1000..2000))).await;
+
     match fault {
         Fault::Switchover => {
             contender.switch_over(site).await?;
@@ -132,12 +136,24 @@ async fn trial<C: Contender>(contender: &C, site: &Site<'_>, fault: Fault) -> Re
     ledger.finish().await
 }
 
+/// A fault that struck a replica would flatter the contender.
+async fn check_leads<C: Contender>(site: &Site<'_>, binding: &Binding, member: &str) -> Result<()> {
+    let pod = site.members::<C>().await?.into_iter().find(|pod| pod.name_any() == member);
+    let client = binding.connect_to(address(&pod.context("the leader has no pod")?)?).await?;
+    let replaying: bool = client.query_one("select pg_is_in_recovery()", &[]).await?.try_get(0)?;
+    ensure!(!replaying, "{member} is said to lead, and is a replica");
+    Ok(())
+}
+
+fn address(pod: &Pod) -> Result<IpAddr> {
+    Ok(pod.status.as_ref().and_then(|status| status.pod_ip.as_ref()).context("a pod has no address")?.parse()?)
+}
+
 /// Asks every member for a row written after the fault, since a status may still date from before it.
 async fn check_replicated<C: Contender>(site: &Site<'_>, binding: &Binding, run: i64, row: i64) -> Result<()> {
     for pod in site.members::<C>().await? {
-        let address = pod.status.as_ref().and_then(|status| status.pod_ip.as_ref()).context("a pod has no address")?;
         let ask = async {
-            let client = binding.connect_to(address.parse()?).await?;
+            let client = binding.connect_to(address(&pod)?).await?;
             anyhow::Ok(client.query_one("select from ledger where run = $1 and n = $2", &[&run, &row]).await?)
         };
         let answer = tokio::time::timeout(Duration::from_secs(1), ask).await.map_err(Into::into).flatten();

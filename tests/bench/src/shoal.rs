@@ -1,8 +1,8 @@
 //! Shoal, on the defaults of its catalog.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::json;
-use shoal_lab::Database;
+use shoal_lab::{Database, shoal_api};
 
 use crate::arena::{PATIENCE, Site};
 use crate::contender::{Contender, MEMBERS, NAME};
@@ -34,8 +34,11 @@ impl Contender for Shoal {
         self.check_ready(site).await
     }
 
+    /// From the register: the Database's status stands still while a dead manager's Lease runs out.
     async fn leader(&self, site: &Site<'_>) -> Result<String> {
-        database(site).leader().await
+        let register = shoal_api(site.client, &site.namespace, "Leadership").get(NAME).await?;
+        let copy = register.data["spec"]["leader"].as_str().and_then(|copy| copy.split_once('.'));
+        Ok(copy.context("Shoal has no leader")?.0.to_owned())
     }
 
     async fn switch_over(&self, site: &Site<'_>) -> Result<()> {
