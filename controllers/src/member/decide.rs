@@ -90,7 +90,11 @@ fn verdict<'a>(seen: &Observed, roster: &Roster<'a>, seat: &Seat<'a>) -> Verdict
         (Activity::Following, Some(StandbyState::Lagging)) => ("Lagging", "it is behind the leader"),
         (Activity::Following, Some(StandbyState::Gone)) => ("Gone", &*unheard),
         (Activity::Following, _) if report.complaint.is_some() => ("LeaderSilent", "it does not hear from the leader"),
-        (Activity::Following | Activity::Leading, _) if roster.current_report(seat).is_none() => ("Silent", &*silent),
+        (Activity::Following | Activity::Leading, _)
+            if roster.register().is_some_and(|register| register.term > report.term) =>
+        {
+            ("Silent", &*silent)
+        }
         (Activity::Following | Activity::Leading, _) if !seat.has_ready_pod() => ("NotReady", &*unready),
         (Activity::Following | Activity::Leading, _) => ("NotServing", "it is not yet known to serve"),
         (Activity::Waiting, _) => (&*activity, "waiting for a leader"),

@@ -197,12 +197,15 @@ impl Simulation {
 
     /// Whether faults have erased more voters than the register now allows for. Each was covered when it struck, but a
     /// controller that had yet to hear of it can lower `acks` or add the erased copy. Only a person can then go on.
-    /// So it is when the register was deleted, and a member that might remember a later one is on a lost node.
+    /// So it is when the register was deleted, and a member that might remember a later one is on a lost node,
+    /// or so many were cloned again meanwhile that none can vouch for the last leader.
     fn is_beyond_the_promise(&self) -> bool {
         let one_is_mute = self.sites.iter().any(|site| !site.claim.is_empty() && self.net.is_lost(site.node));
         self.api.register().map_or(one_is_mute, |register| {
-            let erased = register.quorum.voters.iter().filter(|voter| self.destroyed.contains(voter)).count();
             let last = register.leader.as_ref().or_else(|| register.election.as_ref()?.previous.as_ref());
+            let is_recloned = |voter| last.is_none() && self.sites.iter().all(|site| site.holding(voter).is_none());
+            let voters = register.quorum.voters.iter();
+            let erased = voters.filter(|voter| self.destroyed.contains(voter) || is_recloned(*voter)).count();
             erased > register.quorum.acks.into() && last.is_none_or(|leader| self.destroyed.contains(leader))
         })
     }
