@@ -75,7 +75,7 @@ async fn a_wrong_operation_says_why_and_ten_are_kept(tenant: &Tenant) -> Result<
         (json!({"switchover": {"to": "nobody"}}), "UnknownMember", ["switchover.to nobody", leader.as_str()]),
         (json!({"restart": {"member": "nobody"}}), "UnknownMember", ["restart.member nobody", &leader]),
         (json!({"resync": {"member": "nobody"}}), "UnknownMember", ["resync.member nobody", &leader]),
-        (json!({"resync": {"member": leader}}), "IsLeader", [&leader, "switchover"]),
+        (json!({"resync": {"member": leader}}), "IsLeader", [&leader, "no one to clone"]),
         (json!({"switchover": {}}), "NoReplica", ["one member", "raise its members"]),
         (json!({"recover": {"acceptDataLoss": true}}), "NothingToRecover", ["takes writes", "nothing was done"]),
     ];
