@@ -80,7 +80,7 @@ async fn an_absent_api_server_stops_no_write_and_causes_no_election(tenant: &Ten
     let session = db.connect(Route::ReadWrite).await?;
 
     lab.stop_api_server().await?;
-    sleep(Duration::from_secs(30)).await;
+    sleep(Duration::from_secs(120)).await;
     await_writes(&ledger).await?;
     lab.start_api_server().await?;
     for _ in 0..2 {
