@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::api::ObjectMeta;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
-    KeyUsagePurpose,
+    KeyUsagePurpose, SignatureAlgorithm,
 };
 use rustls::{
     RootCertStore,
@@ -24,6 +24,8 @@ use x509_parser::extensions::GeneralName;
 use crate::meta::{self, secret_text};
 
 pub(super) const SECRET_TYPE: &str = "kubernetes.io/tls";
+/// Each pass and each client's handshake checks a signature, which takes several times as long on P-384.
+const KEY_TYPE: &SignatureAlgorithm = &rcgen::PKCS_ECDSA_P256_SHA256;
 const AUTHORITY_LIFE: Duration = Duration::from_secs(3650 * 86_400);
 
 /// A certificate, with any intermediates, and its private key, as PEM.
@@ -78,7 +80,7 @@ pub(super) fn authority(subject: &str, now: Time) -> Result<Pair, rcgen::Error> 
     let mut parameters = parameters(subject, &[], now, AUTHORITY_LIFE)?;
     parameters.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     parameters.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-    let key = KeyPair::generate()?;
+    let key = KeyPair::generate_for(KEY_TYPE)?;
     Ok(Pair { certificate: parameters.self_signed(&key)?.pem(), key: key.serialize_pem() })
 }
 
@@ -89,7 +91,7 @@ pub(super) fn server(authority: &Pair, names: &[String], now: Time, life: Durati
     parameters.use_authority_key_identifier_extension = true;
     parameters.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-    let key = KeyPair::generate()?;
+    let key = KeyPair::generate_for(KEY_TYPE)?;
     Ok(Pair { certificate: parameters.signed_by(&key, &issuer)?.pem(), key: key.serialize_pem() })
 }
 

@@ -148,3 +148,14 @@ fn an_expired_authority_is_replaced_and_its_certificate_with_it() {
     cluster.settle();
     assert!(vouches(&cluster, &cluster.text("orders-app", "ca.crt"), &served(&cluster)));
 }
+
+#[test]
+fn an_authority_on_another_curve_goes_on_issuing() {
+    let (now, key) = (chrono::Utc::now(), rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384).unwrap());
+    let mut parameters = rcgen::CertificateParams::default();
+    parameters.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Constrained(0));
+    let authority = pki::Pair { certificate: parameters.self_signed(&key).unwrap().pem(), key: key.serialize_pem() };
+    let pair = pki::server(&authority, &["db.example".into()], now, YEAR).unwrap();
+    let bundle = pki::Bundle { pair, trusted: authority.certificate };
+    assert_eq!(bundle.check(&bundle.trusted, "db.example", now).err(), None);
+}

@@ -32,17 +32,18 @@ impl Lab {
         authority.distinguished_name.push(DnType::CommonName, "Shoal lab authority");
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+        let authority =
+            CertifiedIssuer::self_signed(authority, KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)?;
         files::write(&self.credential("ca.crt"), authority.pem())?;
 
         let mut server = CertificateParams::new([HUB, API_SERVICE, "kubernetes.default.svc"].map(String::from))?;
         server.distinguished_name.push(DnType::CommonName, "kube-apiserver");
         server.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         files::write(&self.credential("server.crt"), server.signed_by(&key, &authority)?.pem())?;
         files::write(&self.credential("server.key"), key.serialize_pem())?;
 
-        let signer = KeyPair::generate()?;
+        let signer = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         files::write(&self.credential("accounts.key"), signer.serialize_pem())?;
         files::write(&self.credential("accounts.pub"), signer.public_key_pem())?;
 
