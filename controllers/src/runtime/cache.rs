@@ -11,13 +11,12 @@ use backon::ExponentialBuilder;
 use futures::{StreamExt, channel::mpsc, future::BoxFuture};
 use kube::{
     Api, Client,
-    core::DeserializeGuard,
     runtime::{WatchStreamExt, watcher},
 };
 use shoal_api::names;
 use tokio::sync::watch;
 
-use super::{Hosted, Key, Kind, World, runner::Ended};
+use super::{Hosted, Key, Kind, World, decode::Decoded, runner::Ended};
 use crate::meta::Meta;
 
 /// The server ends each watch after this long, and the client gives up on one that outlives it. That bounds how long a
@@ -104,10 +103,9 @@ impl Caches {
         });
     }
 
-    fn store<K: Kind>(&self, object: DeserializeGuard<K>) {
+    fn store<K: Kind>(&self, object: Decoded<K>) {
         match object.0 {
             Ok(mut object) => {
-                object.meta_mut().managed_fields = None;
                 object.trim();
                 // A parsed list has room to grow, and a copy of it has none.
                 let object = Arc::new(object.clone());
@@ -135,7 +133,7 @@ async fn follow<K: Kind>(client: Client, caches: Arc<Caches>) {
     if K::LABELLED {
         config = config.labels(&format!("{}={}", names::MANAGED_BY_LABEL, names::MANAGED_BY));
     }
-    let api = Api::<DeserializeGuard<K>>::all(client);
+    let api = Api::<Decoded<K>>::all(client);
     let mut events = watcher(api, config).backoff(watch_retries()).boxed();
     let mut listed = BTreeSet::new();
     while let Some(event) = events.next().await {

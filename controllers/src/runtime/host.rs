@@ -9,14 +9,15 @@ use std::{
 };
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
-use chrono::Utc;
-use futures::{FutureExt, StreamExt, channel::mpsc, future, stream};
+use futures::{
+    FutureExt, StreamExt,
+    channel::mpsc,
+    future::{self, BoxFuture, Shared},
+    stream,
+};
 use kube::{
     Client,
-    runtime::{
-        events::EventType,
-        scheduler::{ScheduleRequest, scheduler},
-    },
+    runtime::scheduler::{ScheduleRequest, scheduler},
 };
 use tokio::{
     sync::watch,
@@ -24,21 +25,21 @@ use tokio::{
 };
 
 use super::{
-    Hosted, Key, Outside, Pending, Verdict, Watches,
+    Hosted, Key, Outside, Watches,
     cache::Caches,
-    execute::{Failure, Writer},
+    execute::Writer,
+    gate::Gate,
     journal::Journal,
     metrics::{Metrics, Readings},
     runner::Runner,
+    worker::{Outcome, STATUS_DELAY, Worker},
 };
 
 /// How many objects one controller works on at once.
 const CONCURRENCY: usize = 16;
-/// A status that says "waiting" is written this long after it changes. A burst of changes then costs one write, and a
-/// failover is over before its side effects are reported.
-pub(super) const STATUS_DELAY: Duration = Duration::from_secs(1);
-/// Any other status has someone waiting for it, and is held back only for the events that come with it.
-const RESULT_DELAY: Duration = Duration::from_millis(100);
+/// The same for the controllers of a failover, while many databases fail over. Their writes then share the API server with
+/// those of hundreds of agents, and get a part in proportion to their number.
+const RUSH_CONCURRENCY: usize = 64;
 /// A pass over the whole fleet waits this long for further changes, or a large fleet would keep a thread from failovers.
 const SURVEY_DELAY: Duration = Duration::from_millis(200);
 /// The same while many databases fail over.
@@ -53,13 +54,8 @@ pub struct Host {
     controllers: Vec<Arc<dyn Hosted>>,
     watches: Watches,
     caches: Arc<Caches>,
-}
-
-/// How a pass ended.
-enum Outcome {
-    Done(Option<Duration>),
-    StatusDeferred { delay: Duration, prompt: bool },
-    Failed,
+    gate: Gate,
+    publisher: Shared<BoxFuture<'static, ()>>,
 }
 
 impl Host {
@@ -71,14 +67,16 @@ impl Host {
         registry: &prometheus::Registry,
     ) -> prometheus::Result<Self> {
         let watches = Watches(controllers.iter().flat_map(|controller| controller.watched().0).collect());
-        let journal = Journal::new(client.clone(), instance, Metrics::register(registry)?);
+        let (journal, publisher) = Journal::new(client.clone(), instance, Metrics::register(registry)?);
         let caches = Arc::<Caches>::default();
         registry.register(Box::new(Readings { caches: caches.clone(), controllers: controllers.clone() }))?;
         Ok(Self {
+            gate: Gate::new(journal.rush.clone()),
             outside: Outside { namespace: client.default_namespace().to_owned(), client, config: None, journal },
             controllers,
             watches,
             caches,
+            publisher: publisher.boxed().shared(),
         })
     }
 
@@ -102,6 +100,7 @@ impl Host {
     /// Runs until dropped. Controllers that need leader election run while `leading` is true.
     pub async fn run(self: Arc<Self>, leading: watch::Receiver<bool>) {
         let mut tasks = tokio::task::JoinSet::new();
+        tasks.spawn(self.publisher.clone());
         for start in self.watches.0.values() {
             tasks.spawn(start(self.outside.client.clone(), self.caches.clone()));
         }
@@ -130,15 +129,19 @@ impl Host {
     /// [`LAPSE`], and breaks if the controller's companion ends.
     async fn dispatch(&self, controller: &dyn Hosted, leading: &mut watch::Receiver<bool>) -> ControlFlow<()> {
         let writer = Writer { client: self.outside.client.clone(), manager: format!("shoal-{}", controller.name()) };
+        let worker =
+            &Worker { controller, caches: &self.caches, journal: &self.outside.journal, gate: &self.gate, writer };
         let changes = self.caches.listen(controller.watched());
         let changed = changes.flat_map(|changed| {
             let within =
                 (!changed.namespace.is_empty()).then_some((changed.namespace.as_str(), changed.group.as_str()));
             stream::iter(controller.keys(&self.caches.world(), within))
         });
-        let at_start = stream::iter(controller.keys(&self.caches.world(), None));
-        let backlog = super::metrics::Backlog::new(&self.outside.journal.metrics, controller.name());
-        let after_change = |now| match (controller.fleet_wide(), self.outside.journal.rush.holds(now, now)) {
+        let mut unseen = controller.keys(&self.caches.world(), None);
+        let mut sweeping = HashSet::<Key>::from_iter(unseen.split_off(unseen.len().saturating_sub(RUSH_CONCURRENCY)));
+        let at_start = stream::iter(sweeping.clone());
+        let backlog = super::metrics::Backlog::new(&self.outside.journal.metrics, controller.name(), unseen.len());
+        let after_change = |now| match (controller.fleet_wide(), self.outside.journal.rush.is_on(now)) {
             (false, _) => now,
             (true, false) => now + SURVEY_DELAY,
             (true, true) => now + RUSH_SURVEY_DELAY,
@@ -171,7 +174,9 @@ impl Host {
                 companion = controller.accompany(self.outside.clone());
             }
             let next = {
-                let mut free = queue.as_mut().hold_unless(|key| running.len() < CONCURRENCY && !running.contains(key));
+                let is_urgent = controller.every_replica() && self.outside.journal.rush.is_on(Instant::now());
+                let has_room = running.len() < if is_urgent { RUSH_CONCURRENCY } else { CONCURRENCY };
+                let mut free = queue.as_mut().hold_unless(|key| has_room && !running.contains(key));
                 tokio::select! {
                     Some(key) = free.next() => future::Either::Left(key),
                     Some(ended) = passes.next() => future::Either::Right(ended),
@@ -189,11 +194,19 @@ impl Host {
                     let now = Instant::now();
                     let due = status_due.get(&key).is_some_and(|due| due.0 <= now && !is_held(*due, now));
                     backlog.set(&key, false);
+                    // The rest of what was there at the start follows one by one, so that it takes little memory, and
+                    // a failover waits behind little of it.
+                    if sweeping.remove(&key)
+                        && let Some(message) = unseen.pop()
+                    {
+                        sweeping.insert(message.clone());
+                        backlog.admit(&message);
+                        let _ = later.unbounded_send(ScheduleRequest { message, run_at: after_change(now) });
+                    }
                     running.insert(key.clone());
-                    let writer = &writer;
                     passes.push(async move {
                         let mut asked = Vec::new();
-                        (self.pass(controller, writer, &key, due, &mut asked).await, key, asked)
+                        (worker.pass(&key, due, &mut asked).await, key, asked)
                     });
                 }
                 future::Either::Right((outcome, key, asked)) => {
@@ -222,103 +235,6 @@ impl Host {
                 }
             }
         }
-    }
-
-    async fn pass(
-        &self,
-        controller: &dyn Hosted,
-        writer: &Writer,
-        key: &Key,
-        status_due: bool,
-        asked: &mut Vec<(String, Pending)>,
-    ) -> Outcome {
-        let (name, journal) = (controller.name(), &self.outside.journal);
-        let _timer = journal.metrics.latency.with_label_values(&[name]).start_timer();
-        let began = Utc::now();
-        let Some(target) = controller.target(&self.caches.world(), key) else { return Outcome::Done(None) };
-        // One object's fault must not end the process that fails every other database over.
-        let plan = |failure| {
-            let decide = || controller.plan(&self.caches.world(), key, began, failure);
-            let planned = std::panic::catch_unwind(std::panic::AssertUnwindSafe(decide)).ok();
-            if planned.is_none() {
-                tracing::error!(controller = name, namespace = key.namespace, object = key.name, "a decision panicked");
-                journal.metrics.passes.with_label_values(&[name, "error"]).inc();
-            }
-            planned
-        };
-        let Some(mut pass) = plan(None) else { return Outcome::Failed };
-        self.caches.tidy();
-        asked.extend(pass.errands.drain(..).filter_map(|errand| Some((target.uid.clone()?, errand))));
-        let write = async |write| {
-            journal.metrics.writes.with_label_values(&[name]).inc();
-            writer.write(write).await
-        };
-
-        let (mut failure, mut stale, mut rewrote_primary) = (None, false, false);
-        for next in std::mem::take(&mut pass.writes) {
-            match write(next).await {
-                Ok(written) => rewrote_primary |= written == target,
-                Err(Failure::Stale) => stale = true,
-                Err(Failure::Reported(verdict)) => failure = failure.or(Some(verdict)),
-            }
-        }
-        let mut failed = failure.is_some();
-        if let Some(verdict) = failure {
-            let error = verdict.note().message.as_str();
-            tracing::warn!(controller = name, namespace = key.namespace, object = key.name, error, "a write failed");
-            let Some(anew) = plan(Some(verdict)) else { return Outcome::Failed };
-            pass = anew;
-        } else if !stale {
-            pass.events.iter().for_each(|note| journal.publish(name, &target, EventType::Normal, note));
-        }
-
-        // After a write to the object itself, the status is left to the pass that this write causes.
-        let status = pass.status.filter(|_| failed || !(stale || rewrote_primary));
-        let deferred =
-            status.is_some() && !(status_due || failed) && pass.timings.iter().all(|timing| timing.with_writes);
-        if let Some(status) = status.filter(|_| !deferred) {
-            match (write(status).await, &pass.news) {
-                (Ok(_), Some(Verdict::Stalled(note))) => journal.publish(name, &target, EventType::Warning, note),
-                (Ok(_), Some(verdict)) => journal.publish(name, &target, EventType::Normal, verdict.note()),
-                (Ok(_), None) => {}
-                (Err(Failure::Stale), _) => stale = true,
-                (Err(Failure::Reported(verdict)), _) => {
-                    let error = verdict.note().message.as_str();
-                    tracing::warn!(
-                        controller = name,
-                        namespace = key.namespace,
-                        object = key.name,
-                        error,
-                        "no status written"
-                    );
-                    failed = true;
-                }
-            }
-        }
-
-        let (result, outcome) = match (failed, stale) {
-            (true, _) => ("error", Outcome::Failed),
-            (_, true) => ("stale", Outcome::Failed),
-            _ => {
-                for timing in pass.timings {
-                    journal.rush.count_step(Instant::now());
-                    journal
-                        .metrics
-                        .stage(timing.stage, if timing.with_writes { Utc::now() } else { began } - timing.since);
-                }
-                let delay = if pass.waiting { STATUS_DELAY } else { RESULT_DELAY };
-                (
-                    "ok",
-                    if deferred {
-                        Outcome::StatusDeferred { delay, prompt: pass.prompt }
-                    } else {
-                        Outcome::Done(pass.wake_after)
-                    },
-                )
-            }
-        };
-        journal.metrics.passes.with_label_values(&[name, result]).inc();
-        outcome
     }
 }
 

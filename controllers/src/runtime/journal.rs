@@ -2,45 +2,44 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use futures::{StreamExt, channel::mpsc, stream::FusedStream};
+use k8s_openapi::api::core::v1::ObjectReference;
 use kube::{
     Client,
     runtime::events::{Event, EventType, Recorder, Reporter},
 };
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::{CALL_DEADLINE, Note, Target, host::STATUS_DELAY, metrics::Metrics, rush::Rush};
+use super::{CALL_DEADLINE, Note, Target, metrics::Metrics, rush::Rush, worker::STATUS_DELAY};
 
 /// The most bytes in an Event's note.
 const NOTE_LIMIT: usize = 1024;
+/// So many Events wait to be published. Further ones are only logged.
+const WAITING: usize = 2048;
+/// So many are published at once.
+const AT_ONCE: usize = 4;
 /// A recorder keeps each Event for six minutes, to count repeats, and walks them all for each new one. So it is replaced
 /// after so many.
 const RECORDER_LIFE: usize = 512;
 
+/// An Event, what it is about, and when it is due.
+type Entry = (Event, ObjectReference, Instant);
+
 #[derive(Clone)]
 pub(crate) struct Journal {
-    client: Client,
-    reporter: Reporter,
-    /// With how many Events it has been given.
-    recorder: Arc<Mutex<(Recorder, usize)>>,
+    /// One for all, as each sender may add one entry to a full queue.
+    outbox: Arc<Mutex<mpsc::Sender<Entry>>>,
     pub(crate) metrics: Metrics,
     pub(super) rush: Rush,
 }
 
 impl Journal {
-    /// `instance` names this process in Events.
-    pub(super) fn new(client: Client, instance: &str, metrics: Metrics) -> Self {
+    /// Also gives the task that publishes its Events. `instance` names this process in them.
+    pub(super) fn new(client: Client, instance: &str, metrics: Metrics) -> (Self, impl Future<Output = ()> + use<>) {
         let reporter = Reporter { controller: "shoal.dev/manager".into(), instance: Some(instance.into()) };
-        let recorder = Arc::new(Mutex::new((Recorder::new(client.clone(), reporter.clone()), 0)));
-        Self { client, reporter, recorder, metrics, rush: Rush::default() }
-    }
-
-    fn recorder(&self) -> Recorder {
-        let (recorder, given) = &mut *self.recorder.lock().unwrap_or_else(PoisonError::into_inner);
-        if *given == RECORDER_LIFE {
-            (*recorder, *given) = (Recorder::new(self.client.clone(), self.reporter.clone()), 0);
-        }
-        *given += 1;
-        recorder.clone()
+        let ((outbox, entries), rush) = (mpsc::channel(WAITING), Rush::default());
+        let publisher = publish_all(client, reporter, entries, rush.clone());
+        (Self { outbox: Arc::new(Mutex::new(outbox)), metrics, rush }, publisher)
     }
 
     /// Logs an Event and publishes it in the background. One that is lost is not missed.
@@ -58,16 +57,25 @@ impl Journal {
             action: format!("{controller}/{}", shoal_api::digest(message)),
             secondary: None,
         };
-        let (recorder, rush, about) = (self.recorder(), self.rush.clone(), about.reference());
-        tokio::spawn(async move {
-            sleep(STATUS_DELAY).await;
-            let due = Instant::now();
-            while rush.holds(due, Instant::now()) {
-                sleep(STATUS_DELAY).await;
-            }
-            if let Ok(Err(error)) = timeout(CALL_DEADLINE, recorder.publish(&event, &about)).await {
-                tracing::debug!(%error, "an Event was not published");
-            }
-        });
+        let entry = (event, about.reference(), Instant::now() + STATUS_DELAY);
+        let _ = self.outbox.lock().unwrap_or_else(PoisonError::into_inner).try_send(entry);
+    }
+}
+
+async fn publish_all(client: Client, reporter: Reporter, mut entries: mpsc::Receiver<Entry>, rush: Rush) {
+    while !entries.is_terminated() {
+        let recorder = Recorder::new(client.clone(), reporter.clone());
+        let publish = |entry| publish_one(&recorder, entry, &rush);
+        entries.by_ref().take(RECORDER_LIFE).for_each_concurrent(AT_ONCE, publish).await;
+    }
+}
+
+async fn publish_one(recorder: &Recorder, (event, about, due): Entry, rush: &Rush) {
+    sleep_until(due).await;
+    while rush.holds(due, Instant::now()) {
+        sleep(STATUS_DELAY).await;
+    }
+    if let Ok(Err(error)) = timeout(CALL_DEADLINE, recorder.publish(&event, &about)).await {
+        tracing::debug!(%error, "an Event was not published");
     }
 }

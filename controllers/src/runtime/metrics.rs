@@ -100,14 +100,22 @@ pub(super) struct Backlog {
 }
 
 impl Backlog {
-    pub(super) fn new(metrics: &Metrics, controller: &str) -> Self {
-        Self { keys: Mutex::default(), gauge: metrics.queued.with_label_values(&[controller]) }
+    /// `unseen` objects wait outside the queue.
+    pub(super) fn new(metrics: &Metrics, controller: &str, unseen: usize) -> Self {
+        let gauge = metrics.queued.with_label_values(&[controller]);
+        gauge.set(unseen.try_into().unwrap_or(i64::MAX));
+        Self { keys: Mutex::default(), gauge }
     }
 
     pub(super) fn set(&self, key: &Key, waits: bool) {
         let Ok(mut keys) = self.keys.lock() else { return };
-        let _ = if waits { keys.insert(key.clone()) } else { keys.remove(key) };
-        self.gauge.set(keys.len().try_into().unwrap_or(i64::MAX));
+        self.gauge.add(if waits { keys.insert(key.clone()).into() } else { -i64::from(keys.remove(key)) });
+    }
+
+    /// One of the unseen enters the queue.
+    pub(super) fn admit(&self, key: &Key) {
+        self.set(key, true);
+        self.gauge.dec();
     }
 }
 

@@ -6,9 +6,13 @@
 mod actions;
 mod cache;
 mod controller;
+mod decode;
 mod errands;
 mod execute;
+mod gate;
 mod host;
+#[cfg(test)]
+mod host_tests;
 mod journal;
 mod kinds;
 mod metrics;
@@ -18,6 +22,7 @@ mod shelf;
 mod status;
 #[cfg(test)]
 mod tests;
+mod worker;
 mod world;
 mod write;
 

@@ -25,10 +25,14 @@ impl Rush {
         steps.truncate(STEPS);
     }
 
+    pub(super) fn is_on(&self, now: Instant) -> bool {
+        let steps = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        steps.get(STEPS - 1).is_some_and(|oldest| now < *oldest + SPAN)
+    }
+
     /// Whether a write that was due at `due` waits on.
     pub(super) fn holds(&self, due: Instant, now: Instant) -> bool {
-        let steps = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        now < due + PATIENCE && steps.get(STEPS - 1).is_some_and(|oldest| now < *oldest + SPAN)
+        now < due + PATIENCE && self.is_on(now)
     }
 }
 

@@ -1,8 +1,22 @@
 //! One database's objects of one kind. Parsed, they take many times the memory that they take packed.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    cell::RefCell,
+    sync::{Arc, OnceLock},
+};
+
+use zstd::{
+    bulk::{Compressor, Decompressor},
+    zstd_safe,
+};
 
 use super::Kind;
+
+thread_local! {
+    // To make one takes longer than to use it on a shelf.
+    static PACKER: RefCell<Compressor<'static>> = RefCell::default();
+    static UNPACKER: RefCell<Decompressor<'static>> = RefCell::default();
+}
 
 pub(super) struct Shelf<K> {
     open: OnceLock<Vec<Arc<K>>>,
@@ -47,10 +61,12 @@ impl<K: Kind> Shelf<K> {
 
 fn pack<K: Kind>(objects: &[Arc<K>]) -> Option<Box<[u8]>> {
     let json = serde_json::to_vec(&Vec::from_iter(objects.iter().map(Arc::as_ref))).ok()?;
-    Some(zstd::bulk::compress(&json, 1).ok()?.as_slice().into())
+    Some(PACKER.with_borrow_mut(|packer| packer.compress(&json)).ok()?.as_slice().into())
 }
 
 fn unpack<K: Kind>(packed: &[u8]) -> Option<Vec<Arc<K>>> {
-    let objects: Vec<K> = serde_json::from_slice(&zstd::decode_all(packed).ok()?).ok()?;
+    let size = zstd_safe::get_frame_content_size(packed).ok()??.try_into().ok()?;
+    let json = UNPACKER.with_borrow_mut(|unpacker| unpacker.decompress(packed, size)).ok()?;
+    let objects: Vec<K> = serde_json::from_slice(&json).ok()?;
     Some(objects.into_iter().map(Arc::new).collect())
 }

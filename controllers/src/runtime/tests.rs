@@ -7,11 +7,12 @@ use k8s_openapi::{
 use kube::ResourceExt;
 use proptest::prelude::*;
 use serde_json::{from_value, json};
-use shoal_api::{Conditioned, Database, Formation, READY, RECONCILING, STALLED};
+use shoal_api::{Conditioned, Database, Formation, Operation, Pooler, READY, RECONCILING, STALLED};
 
 use super::{
     Kind, Verdict, World,
     execute::{Claim, claim},
+    worker::is_under_operation,
 };
 use crate::{
     fixture::*,
@@ -201,4 +202,19 @@ fn packed_objects_read_and_change_as_open_ones_do() {
     cluster.world.put(before[0].clone());
     cluster.world.pack(0);
     assert_eq!(claims(&cluster.world), before);
+}
+
+#[test]
+fn a_database_is_urgent_while_it_has_an_operation_or_a_paused_pooler() {
+    let mut cluster = Cluster::new(json!({"pooler": {}})).founded();
+    let key = super::Key::of(cluster.get::<Formation>(NAME));
+    assert!(!is_under_operation(&cluster.world, &key));
+    cluster.patch::<Pooler>(NAME, json!({"spec": {"pause": {"term": 1, "since": cluster.now}}}));
+    assert!(is_under_operation(&cluster.world, &key));
+
+    let mut cluster = Cluster::healthy(3);
+    let spec = json!({"databaseRef": {"name": NAME}, "switchover": {}});
+    cluster.add::<Operation>(json!({"metadata": {"name": "switch", "namespace": SPACE}, "spec": spec}));
+    cluster.settle();
+    assert!(is_under_operation(&cluster.world, &key));
 }

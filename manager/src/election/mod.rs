@@ -57,9 +57,7 @@ impl Candidate {
     /// can, so until then it only looks, and a dead holder's time runs out meanwhile.
     pub(crate) async fn campaign(&mut self, can_work: impl Fn() -> bool) -> Infallible {
         while !can_work() {
-            if let Ok(found) = call(self.leases.get_opt(&self.name)).await {
-                self.seen = Some(Sighting::after(self.seen.take(), found.as_ref(), Instant::now().into_std()));
-            }
+            let _ = self.look().await;
             sleep(LOOK_EVERY).await;
         }
         loop {
@@ -102,13 +100,18 @@ impl Candidate {
         sleep(pause).await;
     }
 
-    /// Returns until when this process may lead.
-    async fn attempt(&mut self) -> Result<Option<Instant>> {
+    /// Reads the Lease, and says what this process may do about it now.
+    async fn look(&mut self) -> Result<(Option<Lease>, Step, Instant)> {
         let found = call(self.leases.get_opt(&self.name)).await?;
-        // Others count from when they read our write, which is after this.
         let now = Instant::now();
         let seen = Sighting::after(self.seen.take(), found.as_ref(), now.into_std());
-        let step = decide(self.seen.insert(seen), &self.identity, now.into_std());
+        Ok((found, decide(self.seen.insert(seen), &self.identity, now.into_std()), now))
+    }
+
+    /// Returns until when this process may lead.
+    async fn attempt(&mut self) -> Result<Option<Instant>> {
+        // Others count from when they read our write, which is after `now`.
+        let (found, step, now) = self.look().await?;
         if step == Step::Wait {
             return Ok(None);
         }
