@@ -2,7 +2,6 @@
 
 use std::{fmt::Debug, ops::Range, sync::Arc, time::Duration};
 
-use anyhow::Result;
 use backon::ExponentialBuilder;
 use futures::{FutureExt, StreamExt};
 use kube::{
@@ -28,9 +27,9 @@ pub(crate) const CALL_DEADLINE: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 /// For so long after a new term, only reports that move the election on are written, so that nothing delays those.
 const HUSH: Duration = Duration::from_secs(1);
-/// Bounds how long a dead connection can go unnoticed by an agent that has no reason to ask. Each watch picks its own, so
-/// that those which began together, as after an outage, do not go on reconnecting together.
-const WATCH_SECONDS: Range<u32> = 40..60;
+/// Renewing watches is all that an idle fleet asks of the API server, so they last nearly as long as kube allows. Each picks
+/// its own time, so that those which began together, as after an outage, do not go on reconnecting together.
+const WATCH_SECONDS: Range<u32> = 200..290;
 
 /// What the API server has said.
 #[derive(Clone, Default)]
@@ -78,12 +77,6 @@ pub(crate) fn amend<T: Clone + PartialEq>(sender: &watch::Sender<T>, change: imp
     update(sender, value);
 }
 
-pub(crate) fn client() -> Result<Client> {
-    let mut config = kube::Config::incluster()?;
-    (config.connect_timeout, config.default_retry) = (Some(CALL_DEADLINE), false);
-    Ok(Client::try_from(config)?)
-}
-
 /// Starts the watches and the publisher of `reports`. While `uneasy`, it also asks for the Leadership outright.
 pub fn connect(
     client: Client,
@@ -103,8 +96,8 @@ pub fn connect(
             let on_leadership = |leadership| _ = heard.send_if_modified(|heard| heard.learn(leadership));
             let on_member = |member: Option<Member>| heard.send_modify(|heard| heard.member = member.map(Arc::new));
             tokio::select! {
-                () = follow(leaderships.clone(), &database, on_leadership) => {}
-                () = follow(members.clone(), &member, on_member) => {}
+                () = follow(leaderships.clone(), &database, WATCH_SECONDS, on_leadership) => {}
+                () = follow(members.clone(), &member, WATCH_SECONDS, on_member) => {}
                 // Connections that sat through an outage are not to be trusted: the watches start again.
                 () = ask_until_back(&leaderships, &database, &pace, reports.clone(), uneasy.clone(), &heard) => {}
                 () = heard.closed() => return,
@@ -114,12 +107,12 @@ pub fn connect(
     receiver
 }
 
-pub(crate) async fn follow<K>(api: Api<K>, name: &str, seen: impl Fn(Option<K>))
+pub(crate) async fn follow<K>(api: Api<K>, name: &str, seconds: Range<u32>, seen: impl Fn(Option<K>))
 where
     K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
 {
     let config =
-        watcher::Config::default().fields(&format!("metadata.name={name}")).timeout(rand::random_range(WATCH_SECONDS));
+        watcher::Config::default().fields(&format!("metadata.name={name}")).timeout(rand::random_range(seconds));
     let retries = ExponentialBuilder::new()
         .with_min_delay(RETRY_PAUSE)
         .with_max_delay(CALL_DEADLINE)
@@ -281,4 +274,37 @@ fn moves_election(old: Option<&Report>, new: &Report) -> bool {
     };
     let (_, vote, complaint, elected, leading) = essence(new);
     (vote.is_some() || complaint.is_some() || elected.is_some() || leading) && old.map(essence) != Some(essence(new))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use axum::{Router, extract::Request};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn watches_that_begin_together_end_at_different_times() {
+        let spans = watch::Sender::new(Vec::<u32>::new());
+        let asked = spans.clone();
+        let server = Router::new().fallback(async move |request: Request| {
+            let mut query = request.uri().query().unwrap().split('&');
+            if let Some(span) = query.find_map(|pair| pair.strip_prefix("timeoutSeconds=")?.parse().ok())
+                && request.uri().query().unwrap().contains("watch=true")
+            {
+                asked.send_modify(|spans| spans.push(span));
+                std::future::pending::<()>().await;
+            }
+            json!({"metadata": {"resourceVersion": "1"}, "items": []}).to_string()
+        });
+        let members = Api::<Member>::namespaced(Client::new(server, "shop"), "shop");
+        for _ in 0..100 {
+            tokio::spawn(follow(members.clone(), "orders-1", WATCH_SECONDS, drop));
+        }
+        sleep(Duration::from_secs(1)).await;
+        let spans = spans.borrow();
+        assert_eq!(spans.len(), 100);
+        assert!(BTreeSet::from_iter(spans.iter()).len() > 5, "{spans:?}");
+    }
 }

@@ -7,6 +7,7 @@
 pub mod api;
 mod archive;
 mod children;
+mod connection;
 mod duty;
 mod engine;
 mod health;

@@ -15,6 +15,7 @@ use crate::{
     api::{self, Heard, update},
     archive::{Archivist, restore_due},
     children::Children,
+    connection,
     duty::Duty,
     engine::{Engine, mongodb::Mongo, postgresql::Postgres, valkey::Valkey},
     health,
@@ -93,7 +94,7 @@ async fn supervise<E: Engine>(mut engine: E, settings: &Settings, children: Chil
     };
     let mut disk = store::load(volume)?;
     tokio::spawn(listener::listen(engine.probe(), subject.subscribe(), silence_sender));
-    let client = api::client()?;
+    let client = connection::client()?;
     let mut api = api::connect(client.clone(), settings, reports.subscribe(), uneasy.subscribe());
     let mut keeper = Keeper::start(settings, client.clone(), api.clone(), &engine)?;
     let is_informed = async {

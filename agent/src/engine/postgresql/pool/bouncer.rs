@@ -1,25 +1,25 @@
 //! PgBouncer: its files and its console.
 
-use std::{net::IpAddr, process::Command};
+use std::{net::IpAddr, process::Command, time::Duration};
 
 use anyhow::Result;
 use shoal_api::{
     PoolerSpec,
     names::{self, keys},
 };
-use tokio_postgres::{Config, NoTls};
+use tokio::time::{Instant, sleep};
+use tokio_postgres::{Config, NoTls, SimpleQueryMessage};
 
 use crate::{
-    engine::postgresql::{
-        PORT,
-        session::{Session, plainly},
-    },
+    engine::postgresql::{PORT, session::Session},
     secrets::{self, Held},
     store,
 };
 
 const FILE: &str = "pgbouncer.ini";
 const LOGINS: &str = "pgbouncer.users";
+/// A busy pooler may never be without a login.
+const LOGIN_PATIENCE: Duration = Duration::from_millis(200);
 
 pub(super) fn command() -> Command {
     let mut command = Command::new("pgbouncer");
@@ -28,10 +28,31 @@ pub(super) fn command() -> Command {
 }
 
 /// Its own user may use the console over the pod's socket.
-pub(super) async fn tell(order: &str) -> Result<()> {
+async fn console() -> Result<Session> {
     let mut config = Config::new();
     config.host_path(names::RUN_DIR).port(PORT).user("pgbouncer").dbname("pgbouncer");
-    Session::open(&config, NoTls).await?.batch_execute(order).await.map_err(plainly)
+    Ok(Session::open(&config, NoTls).await?)
+}
+
+pub(super) async fn tell(order: &str) -> Result<()> {
+    console().await?.run(order).await
+}
+
+/// A reload frees TLS settings that a handshake with the server still reads, which can crash PgBouncer 1.24. So it waits
+/// for a moment without one.
+pub(super) async fn reload_gently() -> Result<()> {
+    let (console, began) = (console().await?, Instant::now());
+    while began.elapsed() < LOGIN_PATIENCE && is_logging_in(&console).await {
+        sleep(LOGIN_PATIENCE / 20).await;
+    }
+    console.run("RELOAD").await
+}
+
+async fn is_logging_in(console: &Session) -> bool {
+    console.simple_query("SHOW POOLS").await.unwrap_or_default().iter().any(|pool| match pool {
+        SimpleQueryMessage::Row(pool) => pool.try_get("sv_login").is_ok_and(|count| count != Some("0")),
+        _ => false,
+    })
 }
 
 /// It knows the passwords, so it needs no account of its own in the database.

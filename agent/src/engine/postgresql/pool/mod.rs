@@ -4,7 +4,7 @@ mod bouncer;
 mod hold;
 mod knock;
 
-use std::{sync::Arc, time::Duration};
+use std::{ops::Range, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
 use futures::{FutureExt, future::Fuse};
@@ -21,9 +21,11 @@ use self::hold::Hold;
 use crate::{
     api::{self, update},
     children::Children,
-    health, run, secrets,
+    connection, health, run, secrets,
 };
 
+/// Shorter than a member's, as a pooler has no other way to hear of a new leader if an API server hangs.
+const WATCH_SECONDS: Range<u32> = 40..60;
 const TICK: Duration = Duration::from_millis(500);
 /// How soon a server that does not admit clients yet is asked again.
 const KNOCK: Duration = Duration::from_millis(25);
@@ -51,7 +53,7 @@ where
 {
     let ((sender, receiver), name) = (watch::channel(None), name.to_owned());
     tokio::spawn(async move {
-        api::follow(api, &name, |found| {
+        api::follow(api, &name, WATCH_SECONDS, |found| {
             found.into_iter().for_each(|found| _ = sender.send_replace(Some(Arc::new(found))))
         })
         .await
@@ -61,7 +63,7 @@ where
 
 /// Runs PgBouncer until its pod is told to stop.
 pub async fn pool(PoolSettings { namespace, database, pod_uid }: PoolSettings) -> Result<()> {
-    let (children, client, mut terminating) = (Children::start()?, api::client()?, run::termination()?);
+    let (children, client, mut terminating) = (Children::start()?, connection::client()?, run::termination()?);
     let (ready, is_ready) = watch::channel(false);
     health::serve(move || *is_ready.borrow(), axum::Router::new()).await?;
     let poolers = Api::<Pooler>::namespaced(client.clone(), &namespace);
@@ -95,7 +97,11 @@ pub async fn pool(PoolSettings { namespace, database, pod_uid }: PoolSettings) -
                 bouncer::write(&wanted.0, &wanted.1, address)?;
                 match &child {
                     None => child = Some(children.spawn(&mut bouncer::command())?),
-                    Some(_) => bouncer::tell("RELOAD").await?,
+                    // Logins to a leader that is gone take seconds to fail, and clients wait for the next one.
+                    Some(_) if written.as_ref().is_some_and(|(_, _, old)| *old != address) => {
+                        bouncer::tell("RELOAD").await?
+                    }
+                    Some(_) => bouncer::reload_gently().await?,
                 }
                 written = Some(wanted);
             }
