@@ -24,10 +24,10 @@ pub struct Flags {
     pub all_namespaces: bool,
     /// The kubeconfig
     #[arg(long, global = true, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    pub kubeconfig: Option<PathBuf>,
     /// Its context
     #[arg(long, global = true)]
-    context: Option<String>,
+    pub context: Option<String>,
     /// Its cluster
     #[arg(long, global = true)]
     cluster: Option<String>,

@@ -29,15 +29,17 @@ pub fn answer(command: fn() -> clap::Command) -> bool {
     crate::output::print(&lines.collect::<Vec<_>>().join("\n")).is_ok()
 }
 
-/// The Databases of the namespace that the line names so far.
+/// The Databases of the context and namespace that the line names so far.
 pub fn databases() -> ArgValueCandidates {
     ArgValueCandidates::new(|| {
         let words: Vec<String> = env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
-        let after_flag =
-            words.windows(2).find(|pair| ["-n", "--namespace"].contains(&pair[0].as_str())).map(|pair| &*pair[1]);
+        let given = |flag: &str| {
+            let after = words.windows(2).find(|pair| pair[0] == flag).map(|pair| pair[1].as_str());
+            after.or(words.iter().find_map(|word| word.strip_prefix(flag)?.strip_prefix('='))).map(str::to_owned)
+        };
         let mut flags = Flags::default();
-        flags.namespace =
-            after_flag.or(words.iter().find_map(|word| word.strip_prefix("--namespace="))).map(Into::into);
+        flags.namespace = given("-n").or(given("--namespace"));
+        (flags.kubeconfig, flags.context) = (given("--kubeconfig").map(Into::into), given("--context"));
         let list = async {
             tokio::time::timeout(PATIENCE, async { Cluster::connect(&flags).await?.list::<Database>("").await }).await?
         };

@@ -51,6 +51,7 @@ async fn a_tenant_runs_a_database_with_the_plugin(tenant: &Tenant) -> Result<()>
     check_mentions(&run(&create).await?, &["2 of 2 members are up"])?;
     db.await_whole(2).await?;
 
+    check_fails(tenant, "switchover orders --to orders-9", "orders-9").await?;
     db.write("kept").await?;
     check_mentions(&run("connect orders -- -Atc select current_user, count(*) from notes").await?, &["app|1"])?;
     let backup: Value = serde_json::from_str(&run("backup orders -o json").await?)?;
@@ -81,17 +82,22 @@ async fn a_tenant_runs_a_database_with_the_plugin(tenant: &Tenant) -> Result<()>
         check_fails(tenant, line, complaint).await?;
     }
 
-    run("switchover orders").await?;
+    check_mentions(&run("switchover orders --no-wait").await?, &["created"])?;
     ensure_eq!(db.await_leader_other_than(&leader).await?, replica);
-    check_fails(tenant, "switchover orders --to orders-9", "orders-9").await?;
     check_fails(tenant, "restart orders", "--yes").await?;
     let before = tenant.uid("Pod", &leader).await?;
-    run(&format!("restart orders --member {leader} --yes")).await?;
-    ensure!(tenant.uid("Pod", &leader).await? != before, "it was not restarted");
+    let restart = format!("kubectl shoal restart orders --member {leader} {who} -n {}", tenant.namespace);
+    for (answer, agrees) in [("\n", false), ("Y\n", true)] {
+        let in_terminal = Command::new("script").args(["-qec", &restart, "/dev/null"]).capture(answer).await?;
+        check_mentions(&in_terminal.stdout, &["Go ahead? [y/N]"])?;
+        ensure_eq!((in_terminal.success, tenant.uid("Pod", &leader).await? != before), (agrees, agrees));
+    }
     let restore = format!("restore orders --backup {}", text(&backup["metadata"]["name"]));
     check_fails(tenant, &restore, "--yes").await?;
     run(&format!("{restore} --into copy --plan {plan}")).await?;
     tenant.db("copy").await_notes(Route::ReadWrite, &["kept"]).await?;
+
+    check_fails(tenant, "backup orders --timeout 10ms", "has not ended within").await?;
 
     tenant.db("wrong").apply(json!({"plan": "none-such"})).await?;
     tenant.db("wrong").await_condition("Stalled=True").await?;
@@ -111,6 +117,8 @@ async fn a_tenant_runs_a_database_with_the_plugin(tenant: &Tenant) -> Result<()>
     symlink(built("kubectl-shoal")?, &completer)?;
     ensure_eq!(Command::new(&completer).arg("sw").run().await?, "switchover\n:4\n");
     ensure_eq!(Command::new(&completer).args(["status", "-n", &tenant.namespace, "o"]).run().await?, "orders\n:4\n");
+    let elsewhere = ["status", "--context=none-such", "-n", &tenant.namespace, "o"];
+    ensure_eq!(Command::new(&completer).args(elsewhere).run().await?, ":4\n");
     Ok(())
 }
 
