@@ -30,10 +30,14 @@ impl Tenant {
         self.publish_plan("backed", plan).await
     }
 
-    /// A Database on that Plan with these further fields, once it is whole.
+    /// A Database on that Plan with these further fields, once it is whole. Unless they say how to back it up, it has no
+    /// daily time, which could fall within a test that counts backups.
     pub async fn start_backed(&self, name: &str, mut spec: Value) -> Result<Db> {
         let (db, members) = (self.db(name), spec["members"].as_u64().unwrap_or(1));
         spec["plan"] = json!(self.own("backed"));
+        if spec["backups"].is_null() {
+            spec["backups"] = json!({"schedule": "never"});
+        }
         db.apply(spec).await?;
         db.await_whole(members as usize).await?;
         Ok(db)

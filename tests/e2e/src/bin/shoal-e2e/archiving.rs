@@ -15,9 +15,7 @@ tests! {
 async fn replicas_fill_the_hole_that_a_destroyed_leader_leaves(tenant: &Tenant) -> Result<()> {
     let gateway = Gateway::open(&tenant.lab).await?;
     tenant.publish_backed_plan(gateway.spec(), json!({"archiveDelay": "30s", "finalBackup": false})).await?;
-    // Its daily time could fall within the test, which counts the backups.
-    let spec = json!({"members": 3, "storage": {"size": "1Gi"}, "backups": {"schedule": "never"}});
-    let db = tenant.start_backed("orders", spec).await?;
+    let db = tenant.start_backed("orders", json!({"members": 3, "storage": {"size": "1Gi"}})).await?;
     db.await_condition("Archiving=True").await?;
     let (leader, from) = (db.leader().await?, db.recoverable("from").await?);
 

@@ -124,7 +124,7 @@ async fn schedules_take_and_test_backups_and_retention_keeps_the_last(tenant: &T
 
 async fn default_schedules_are_spread_clocks_may_change_and_drills_take_turns(tenant: &Tenant) -> Result<()> {
     tenant.publish_backed_plan(json!({}), json!({"archiveDelay": "60s", "finalBackup": false})).await?;
-    let all = try_join_all(["a", "b", "c"].map(|name| tenant.start_backed(name, json!({})))).await?;
+    let all = try_join_all(["a", "b", "c"].map(|name| tenant.start_backed(name, json!({"backups": {}})))).await?;
     try_join_all(all.iter().map(|db| db.await_condition("Archiving=True"))).await?;
     let next = async |db: &Db| anyhow::Ok(text(&db.status().await?["nextBackupAt"]).parse::<DateTime<Utc>>()?);
     let times = BTreeSet::from_iter(try_join_all(all.iter().map(next)).await?);

@@ -130,34 +130,25 @@ async fn neither_a_tenant_nor_an_agent_reaches_beyond_its_own(tenant: &Tenant) -
 }
 
 async fn only_the_requests_of_an_election_have_its_priority_level(tenant: &Tenant) -> Result<()> {
-    let level = tenant
-        .lab
-        .kubectl(&["get", "prioritylevelconfiguration/shoal-failover", "-o=jsonpath={.metadata.uid}"])
-        .await?;
     let agent = tenant.holder("RoleBinding", "view").await?;
     let token = tenant.lab.kubectl(&["create", "token", "shoal-manager", "--namespace", MANAGER_NAMESPACE]).await?;
     let manager = tenant.bearer(token.trim()).await?;
-    for (who, method, path, wanted) in [
-        (&agent, "PATCH", "members/none/status", true),
-        (&agent, "GET", "leaderships/none", true),
-        (&manager, "PUT", "leaderships/none", true),
-        (&manager, "PATCH", "members/none/status", false),
-        (&manager, "PATCH", "databases/none/status", false),
+    let own = |path| format!("/apis/shoal.dev/v1alpha1/namespaces/{}/{path}", tenant.namespace);
+    let lease = format!("/apis/coordination.k8s.io/v1/namespaces/{MANAGER_NAMESPACE}/leases/shoal-manager");
+    for (who, method, url, level) in [
+        (&agent, "PATCH", own("members/none/status"), "shoal-failover"),
+        (&agent, "GET", own("leaderships/none"), "shoal-failover"),
+        (&manager, "PUT", own("leaderships/none"), "shoal-failover"),
+        (&manager, "PATCH", own("members/none/status"), "workload-low"),
+        (&manager, "PATCH", own("databases/none/status"), "workload-low"),
+        (&manager, "GET", lease, "leader-election"),
     ] {
-        let url = format!("/apis/shoal.dev/v1alpha1/namespaces/{}/{path}", tenant.namespace);
-        let request = http::Request::builder().method(method).uri(url).body(kube::client::Body::empty())?;
+        let uid =
+            tenant.lab.kubectl(&["get", "prioritylevelconfiguration", level, "-o=jsonpath={.metadata.uid}"]).await?;
+        let request = http::Request::builder().method(method).uri(&url).body(kube::client::Body::empty())?;
         let answer = who.client.send(request).await?;
         let given = answer.headers().get("x-kubernetes-pf-prioritylevel-uid").context("it has no priority level")?;
-        ensure!((given == level.trim()) == wanted, "{method} {path} has priority level {given:?}");
+        ensure!(given == uid.trim(), "{method} {url} has priority level {given:?}, which is not {level}");
     }
-
-    let level = tenant
-        .lab
-        .kubectl(&["get", "prioritylevelconfiguration/leader-election", "-o=jsonpath={.metadata.uid}"])
-        .await?;
-    let url = format!("/apis/coordination.k8s.io/v1/namespaces/{MANAGER_NAMESPACE}/leases/shoal-manager");
-    let answer = manager.client.send(http::Request::get(url).body(kube::client::Body::empty())?).await?;
-    let given = answer.headers().get("x-kubernetes-pf-prioritylevel-uid").context("it has no priority level")?;
-    ensure!(given == level.trim(), "the Lease has priority level {given:?}");
     Ok(())
 }

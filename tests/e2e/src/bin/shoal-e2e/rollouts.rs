@@ -32,7 +32,7 @@ async fn fleet_with(tenant: &Tenant, sizes: &[(&str, usize)], store: Value, dela
     let plan = json!({"releases": [old], "failureTimeout": "10s", "archiveDelay": delay, "finalBackup": false});
     tenant.publish_backed_plan(store, plan).await?;
     let start = async |(name, members): &(&str, usize)| {
-        let db = tenant.start_backed(name, json!({"members": members, "backups": {"schedule": "never"}})).await?;
+        let db = tenant.start_backed(name, json!({"members": members})).await?;
         tenant.patch("Database", name, json!({"metadata": {"labels": {"name": name}}})).await?;
         db.await_condition("Archiving=True").await.map(|_| db)
     };

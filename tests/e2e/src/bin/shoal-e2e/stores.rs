@@ -99,7 +99,7 @@ async fn credentials_reach_one_archive_delete_nothing_and_are_renewed(tenant: &T
 
 async fn a_move_to_a_second_name_for_the_same_store_deletes_nothing(tenant: &Tenant) -> Result<()> {
     let plan = tenant.publish_backed_plan(json!({}), json!({"finalBackup": false})).await?;
-    let db = tenant.start_backed("orders", json!({"backups": {"retention": "1s"}})).await?;
+    let db = tenant.start_backed("orders", json!({"backups": {"retention": "1s", "schedule": "never"}})).await?;
     db.write_and_archive("before").await?;
     let (old, backups) = (tenant.buckets().await?, keys(&db.archive().await?, "backup.json").await?);
 
