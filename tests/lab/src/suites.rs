@@ -23,7 +23,8 @@ pub async fn run(lab: &Lab, binary: &str, arguments: &[OsString]) -> Result<Exit
 
 /// Runs the benchmark that brings its own nodes. Real ones could not bear what it leaves, so the lab ends with it.
 pub async fn run_fleet(lab: &Lab, arguments: &[OsString]) -> Result<ExitCode> {
-    let [program, _] = lab.build(["shoal-bench", "shoal-manager"]).await?;
+    let [program] = lab.build(["shoal-bench"]).await?;
+    lab.build_with("release", ["shoal-manager"]).await?;
     lab.up_bare(&Kubernetes::default()).await?;
     let measure = async {
         lab.install_without_pods().await?;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Parser;
@@ -17,8 +18,9 @@ use serde_json::{Value, json};
 use shoal_agent::Settings;
 use shoal_api::names;
 use shoal_lab::eventually;
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 
 use super::engine::Servers;
 use super::{agent, layout};
@@ -39,6 +41,8 @@ struct Runner {
     terminating: watch::Receiver<bool>,
     /// The node that is off.
     lost: watch::Receiver<Option<String>>,
+    /// Shared by the pods of a node, as a kubelet writes one status at a time.
+    pen: Arc<Mutex<()>>,
 }
 
 /// Runs every pod of Shoal's, until one cannot be run.
@@ -47,6 +51,7 @@ pub async fn serve(client: Client, lost: watch::Receiver<Option<String>>) -> Res
     let mut pods = pods.default_backoff().applied_objects().boxed();
     let mut databases = HashMap::<String, Arc<watch::Sender<Servers>>>::new();
     let mut known = HashMap::<Option<String>, watch::Sender<bool>>::new();
+    let mut pens = HashMap::<String, Arc<Mutex<()>>>::new();
     let mut runners = JoinSet::new();
     loop {
         let pod = tokio::select! {
@@ -69,7 +74,10 @@ pub async fn serve(client: Client, lost: watch::Receiver<Option<String>>) -> Res
         };
         let servers = databases.entry(database.clone()).or_default().clone();
         let address = Ipv4Addr::from_bits(Ipv4Addr::new(10, 128, 0, 0).to_bits() + u32::try_from(known.len())?).into();
-        runners.spawn(Runner { client: client.clone(), pod, address, servers, terminating, lost: lost.clone() }.run());
+        let pen = pens.entry(layout::node_of(&pod.name_any())?).or_default().clone();
+        runners.spawn(
+            Runner { client: client.clone(), pod, address, servers, terminating, lost: lost.clone(), pen }.run(),
+        );
     }
 }
 
@@ -164,8 +172,13 @@ impl Runner {
     }
 
     async fn report(&self, api: &Api<Pod>, mut ready: watch::Receiver<bool>) -> Result<()> {
+        let probe = self.pod.spec.as_ref().and_then(|spec| spec.containers.first()?.readiness_probe.as_ref());
+        let grace = probe.and_then(|probe| Some(probe.period_seconds? * (probe.failure_threshold? - 1)));
+        // The least that a kubelet takes to see a pod unready.
+        let grace = Duration::from_secs(grace.context("a member has no readiness probe")?.try_into()?);
+        let mut is_ready = false;
         loop {
-            let truth = if *ready.borrow_and_update() { "True" } else { "False" };
+            let truth = if is_ready { "True" } else { "False" };
             let settled = ["PodScheduled", "PodReadyToStartContainers", "Initialized"].map(|kind| (kind, "True"));
             let conditions = settled.into_iter().chain([("ContainersReady", truth), ("Ready", truth)]);
             let status = json!({
@@ -176,8 +189,14 @@ impl Runner {
                 "initContainerStatuses": [container_status(&self.pod, true, json!({"terminated": {"exitCode": 0}}))],
                 "containerStatuses": [container_status(&self.pod, false, json!({"running": {}}))],
             });
+            let pen = self.pen.lock().await;
             set_status(api, &self.pod, status).await?;
-            ready.changed().await?;
+            drop(pen);
+            ready.wait_for(|now| *now != is_ready).await?;
+            while is_ready && timeout(grace, ready.wait_for(|now| *now)).await.is_ok() {
+                ready.wait_for(|now| !now).await?;
+            }
+            is_ready = !is_ready;
         }
     }
 }
