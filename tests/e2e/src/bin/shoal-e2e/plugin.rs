@@ -82,9 +82,12 @@ async fn a_tenant_runs_a_database_with_the_plugin(tenant: &Tenant) -> Result<()>
         check_fails(tenant, line, complaint).await?;
     }
 
-    check_mentions(&run("switchover orders --no-wait").await?, &["created"])?;
+    run("switchover orders").await?;
     ensure_eq!(db.await_leader_other_than(&leader).await?, replica);
     check_fails(tenant, "restart orders", "--yes").await?;
+    let before = tenant.uid("Pod", &leader).await?;
+    run(&format!("restart orders --member {leader} --yes")).await?;
+    ensure!(tenant.uid("Pod", &leader).await? != before, "it was not restarted");
     let before = tenant.uid("Pod", &leader).await?;
     let restart = format!("kubectl shoal restart orders --member {leader} {who} -n {}", tenant.namespace);
     for (answer, agrees) in [("\n", false), ("Y\n", true)] {
@@ -92,6 +95,7 @@ async fn a_tenant_runs_a_database_with_the_plugin(tenant: &Tenant) -> Result<()>
         check_mentions(&in_terminal.stdout, &["Go ahead? [y/N]"])?;
         ensure_eq!((in_terminal.success, tenant.uid("Pod", &leader).await? != before), (agrees, agrees));
     }
+    check_mentions(&run("backup orders --no-wait").await?, &["created"])?;
     let restore = format!("restore orders --backup {}", text(&backup["metadata"]["name"]));
     check_fails(tenant, &restore, "--yes").await?;
     run(&format!("{restore} --into copy --plan {plan}")).await?;
