@@ -35,7 +35,7 @@ impl Lab {
     }
 
     pub(super) fn start_etcd(&self) -> Result<()> {
-        self.daemon("etcd").start(&flags!("etcd", "data-dir" => self.state().join("etcd").display()))
+        self.daemon("etcd").start(&flags!(self.etcd().display(), "data-dir" => self.state().join("etcd").display()))
     }
 
     fn start_controllers(&self) -> Result<()> {

@@ -10,7 +10,7 @@ use super::{Image, PAUSE, Recipe};
 use crate::machine::{files, tools::HELM};
 use crate::{Lab, Run, outside, progress};
 
-pub(super) const DEBIAN_SUITE: &str = "trixie";
+pub(crate) const DEBIAN_SUITE: &str = "trixie";
 const BUSYBOX: &str = "/bin/busybox";
 /// The stock image's user, as lines of `/etc/passwd` and `/etc/group`.
 const POSTGRES_USER: &str = "postgres:x:999:999::/var/lib/postgresql:/bin/sh";
@@ -135,7 +135,7 @@ impl Lab {
 }
 
 /// Installs Debian's `packages` into `root`, in a mount namespace that takes mmdebstrap's mounts with it.
-pub(super) async fn bootstrap_debian(root: &Path, variant: &str, packages: &str) -> Result<()> {
+pub(crate) async fn bootstrap_debian(root: &Path, variant: &str, packages: &str) -> Result<()> {
     // Runs before any package could pick another id. The `extract` variant skips it.
     let add_user = format!(r#"echo {POSTGRES_USER} >>"$1/etc/passwd" && echo {POSTGRES_GROUP} >>"$1/etc/group""#);
     let options =

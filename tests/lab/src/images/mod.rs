@@ -2,7 +2,7 @@
 
 mod archive;
 pub(crate) mod engines;
-mod layers;
+pub(crate) mod layers;
 pub(crate) mod postgres;
 mod store;
 

@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 
 use super::command::{Run, outside};
 use super::files;
+use crate::images::layers::{DEBIAN_SUITE, bootstrap_debian};
 use crate::{Engine, Lab, PostgresImage, progress};
 
 const NEEDED_GIB: u64 = 6;
@@ -27,8 +28,7 @@ const DEBIAN_PACKAGES: &[&str] = &[
     "zstd",
 ];
 
-const CONDA_PACKAGES: &[&str] =
-    &["kubernetes-client=1.34.3", "etcd=3.4.16", "coredns=1.8.4", "runc=1.4.1", "cni-plugins=1.3.0"];
+const CONDA_PACKAGES: &[&str] = &["kubernetes-client=1.34.3", "coredns=1.8.4", "runc=1.4.1", "cni-plugins=1.3.0"];
 
 const UNPACK: &str = r#"cd "$0"
 mkdir partial
@@ -126,6 +126,21 @@ impl Lab {
         Ok(folder)
     }
 
+    pub(crate) fn etcd(&self) -> PathBuf {
+        self.home().join(DEBIAN_SUITE).join("etcd")
+    }
+
+    /// conda-forge's is older than 3.5.13, from which an API server answers lists from its cache, as in real clusters.
+    async fn install_etcd(&self) -> Result<()> {
+        if !self.etcd().exists() {
+            let draft = tempfile::tempdir_in(self.home())?;
+            bootstrap_debian(draft.path(), "extract", "etcd-server").await?;
+            fs::create_dir_all(self.home().join(DEBIAN_SUITE))?;
+            fs::rename(draft.path().join("usr/bin/etcd"), self.etcd())?;
+        }
+        Ok(())
+    }
+
     /// The conda environment with Kubernetes' companions.
     pub(crate) fn tools(&self) -> PathBuf {
         self.home().join("conda/tools")
@@ -153,6 +168,7 @@ impl Lab {
 
     pub(crate) async fn install_tools(&self) -> Result<()> {
         install_debian_packages().await?;
+        self.install_etcd().await?;
         self.conda_environment("tools", CONDA_PACKAGES, None).await?;
         let postgres = self.postgres_environment(PostgresImage::DEFAULT_VERSION).await?;
 
