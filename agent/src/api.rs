@@ -11,7 +11,7 @@ use kube::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
-use shoal_api::{Activity, Leadership, Member, Report, Term};
+use shoal_api::{Activity, Leadership, Member, Report, Standby, StandbyState, Term};
 use tokio::{
     sync::watch,
     time::{Instant, sleep, sleep_until},
@@ -25,8 +25,6 @@ use crate::{
 
 pub(crate) const CALL_DEADLINE: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
-/// For so long after a new term, only reports that move the election on are written, so that nothing delays those.
-const HUSH: Duration = Duration::from_secs(1);
 /// Renewing watches is all that an idle fleet asks of the API server, so they last nearly as long as kube allows. Each picks
 /// its own time, so that those which began together, as after an outage, do not go on reconnecting together.
 const WATCH_SECONDS: Range<u32> = 200..290;
@@ -186,7 +184,7 @@ async fn publish(
 ) {
     let parameters = PatchParams::apply("shoal-agent").force();
     let (mut written, mut last_seen) = (None, None);
-    let (mut last_term, mut hush_until) = (None, Instant::now());
+    let (mut last_term, mut term_began) = (None, None);
     loop {
         let seen = heard.borrow_and_update().member.clone();
         let seen_version = seen.as_ref().and_then(|member| member.metadata.resource_version.clone());
@@ -196,8 +194,9 @@ async fn publish(
         let wanted = reports.borrow_and_update().clone();
         let term = wanted.as_ref().map(|report| report.term);
         if std::mem::replace(&mut last_term, term).is_some_and(|last| last > Term(0) && Some(last) < term) {
-            hush_until = Instant::now() + HUSH;
+            term_began = Some(Instant::now());
         }
+        let hush_until = term_began.map_or_else(Instant::now, |began| began + pace.hush());
         let hushed =
             Instant::now() < hush_until && !wanted.as_ref().is_some_and(|new| moves_election(written.as_ref(), new));
         if wanted.is_some() && wanted != written && !hushed {
@@ -267,13 +266,18 @@ pub(crate) async fn publish_status<K, T>(
     }
 }
 
-/// Whether a report has a vote, a complaint or a serving leader that the last one lacked.
+/// Whether a report has news that a database without a serving leader waits for, or takes a complaint back.
 fn moves_election(old: Option<&Report>, new: &Report) -> bool {
     let essence = |report: &Report| {
-        (report.term, report.position, report.complaint, report.elected, report.activity == Activity::Leading)
+        // A new leader that lacks replicas admits no client until the quorum has changed.
+        let is_gone =
+            |standby: &&Standby| report.activity == Activity::Promoting && standby.state == StandbyState::Gone;
+        let for_quorum = (report.standbys.iter().filter(is_gone).count(), report.confirmed);
+        (report.position, report.complaint, report.elected, report.activity == Activity::Leading, for_quorum)
     };
-    let (_, vote, complaint, elected, leading) = essence(new);
-    (vote.is_some() || complaint.is_some() || elected.is_some() || leading) && old.map(essence) != Some(essence(new))
+    let old = old.filter(|old| old.term == new.term);
+    let matters = essence(new) != essence(&Report::default()) || old.is_some_and(|old| old.complaint.is_some());
+    matters && old.map(essence) != Some(essence(new))
 }
 
 #[cfg(test)]
@@ -281,8 +285,29 @@ mod tests {
     use std::collections::BTreeSet;
 
     use axum::{Router, extract::Request};
+    use shoal_api::{Complaint, CopyId};
 
     use super::*;
+
+    #[test]
+    fn only_what_an_election_waits_for_breaks_the_hush() {
+        let report = |term, activity, complaint| Report { term: Term(term), activity, complaint, ..Report::default() };
+        let (following, silent) = (Activity::Following, Some(Complaint::LeaderSilent));
+        let gone = vec![Standby { copy: CopyId::new("orders-1", 1), state: StandbyState::Gone }];
+        let promoting = report(2, Activity::Promoting, None);
+        for (old, new, moves) in [
+            (promoting.clone(), Report { standbys: gone, ..promoting.clone() }, true),
+            (promoting.clone(), Report { confirmed: Some(3), ..promoting }, true),
+            (report(1, following, None), report(1, following, silent), true),
+            (report(1, following, silent), report(1, following, None), true),
+            (report(1, following, silent), report(2, Activity::Voting, None), false),
+            (report(2, Activity::Voting, None), report(2, Activity::Promoting, None), false),
+            (report(2, Activity::Voting, None), report(2, following, None), false),
+            (report(2, Activity::Voting, None), report(2, Activity::Leading, None), true),
+        ] {
+            assert_eq!(moves_election(Some(&old), &new), moves, "{old:?} to {new:?}");
+        }
+    }
 
     #[tokio::test(start_paused = true)]
     async fn watches_that_begin_together_end_at_different_times() {

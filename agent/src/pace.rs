@@ -16,6 +16,7 @@ pub(crate) const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 /// A slow call says nothing of the API server after so long.
 const MEMORY: Duration = Duration::from_secs(20);
+const SHORTEST_HUSH: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 enum Last {
@@ -52,10 +53,20 @@ impl Pace {
         matches!(self.last(), Last::Answered(took) if took < SHORTEST_PAUSE)
     }
 
+    /// For so long after a new term, only reports that move an election on are written. Where the API server is slow, the
+    /// others would delay those of other databases.
+    pub(crate) fn hush(&self) -> Duration {
+        (self.latency() * 8).clamp(SHORTEST_HUSH, MEMORY)
+    }
+
+    /// A call that was missed tells nothing of it, as the fault may have been the network's.
+    fn latency(&self) -> Duration {
+        if let Last::Answered(took) = self.last() { took } else { Duration::ZERO }
+    }
+
     /// The wait before the next question, after so many answers in a row that were no news.
     pub(crate) fn pause(&self, idle: u32) -> Duration {
-        let busy = if let Last::Answered(took) = self.last() { took * 4 } else { Duration::ZERO };
-        SHORTEST_PAUSE.saturating_mul(2_u32.saturating_pow(idle)).max(busy).min(LONGEST_PAUSE)
+        SHORTEST_PAUSE.saturating_mul(2_u32.saturating_pow(idle)).max(self.latency() * 4).min(LONGEST_PAUSE)
     }
 }
 
@@ -85,5 +96,14 @@ mod tests {
         sleep(MEMORY).await;
         assert_eq!([0, 1, 2, u32::MAX].map(|idle| pace.pause(idle).as_millis()), [500, 1000, 2000, 4000]);
         assert!(!is_answered(&pace, 3).await);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_hush_is_longer_the_slower_the_server() {
+        let pace = Pace::default();
+        for (seconds, hush) in [(0, 1), (1, 8), (3, 20), (0, 1), (5, 1)] {
+            is_answered(&pace, seconds).await;
+            assert_eq!(pace.hush().as_secs(), hush, "after a call of {seconds} s");
+        }
     }
 }
