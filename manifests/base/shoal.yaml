@@ -498,9 +498,25 @@ spec:
       resourceRules:
         - {apiGroups: [shoal.dev], resources: [leaderships], verbs: [get, update], namespaces: ["*"]}
         - {apiGroups: [shoal.dev], resources: [members/status], verbs: [patch], namespaces: ["*"]}
+---
+# Source: shoal/templates/priority.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: shoal-election
+  labels:
+    app.kubernetes.io/instance: "shoal-system"
+    app.kubernetes.io/part-of: shoal
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: Helm
+spec:
+  priorityLevelConfiguration: {name: shoal-election}
+  matchingPrecedence: 999
+  rules:
     - subjects:
         - {kind: ServiceAccount, serviceAccount: {name: shoal-manager, namespace: "shoal-system"}}
       resourceRules:
+        - {apiGroups: [shoal.dev], resources: [leaderships], verbs: [update], namespaces: ["*"]}
         - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [create, update], namespaces: ["*"]}
 ---
 # Source: shoal/templates/priority.yaml
@@ -560,11 +576,34 @@ metadata:
 spec:
   type: Limited
   limited:
-    nominalConcurrencyShares: 30
+    nominalConcurrencyShares: 20
     lendablePercent: 0
+    # An API server that is this far behind lacks processors, and to admit more would only slow each request.
+    borrowingLimitPercent: 0
     limitResponse:
       type: Queue
       queuing: {queues: 64, handSize: 6, queueLengthLimit: 100}
+---
+# Source: shoal/templates/priority.yaml
+# The manager's part in an election waits behind no agents. A lost node sets hundreds of them writing, and with one account it
+# would get the share of one database.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata:
+  name: shoal-election
+  labels:
+    app.kubernetes.io/instance: "shoal-system"
+    app.kubernetes.io/part-of: shoal
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: Helm
+spec:
+  type: Limited
+  limited:
+    nominalConcurrencyShares: 10
+    lendablePercent: 0
+    limitResponse:
+      type: Queue
+      queuing: {queues: 1, handSize: 1, queueLengthLimit: 600}
 ---
 # Source: shoal/templates/admission.yaml
 # Admission comes before a deletion of any kind begins, which a finalizer does not.

@@ -8,8 +8,10 @@ metadata:
 spec:
   type: Limited
   limited:
-    nominalConcurrencyShares: 30
+    nominalConcurrencyShares: 20
     lendablePercent: 0
+    # An API server that is this far behind lacks processors, and to admit more would only slow each request.
+    borrowingLimitPercent: 0
     limitResponse:
       type: Queue
       queuing: {queues: 64, handSize: 6, queueLengthLimit: 100}
@@ -31,9 +33,38 @@ spec:
       resourceRules:
         - {apiGroups: [shoal.dev], resources: [leaderships], verbs: [get, update], namespaces: ["*"]}
         - {apiGroups: [shoal.dev], resources: [members/status], verbs: [patch], namespaces: ["*"]}
+---
+# The manager's part in an election waits behind no agents. A lost node sets hundreds of them writing, and with one account it
+# would get the share of one database.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata:
+  name: shoal-election
+  labels:
+    {{- include "shoal.labels" . | nindent 4 }}
+spec:
+  type: Limited
+  limited:
+    nominalConcurrencyShares: 10
+    lendablePercent: 0
+    limitResponse:
+      type: Queue
+      queuing: {queues: 1, handSize: 1, queueLengthLimit: 600}
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: shoal-election
+  labels:
+    {{- include "shoal.labels" . | nindent 4 }}
+spec:
+  priorityLevelConfiguration: {name: shoal-election}
+  matchingPrecedence: 999
+  rules:
     - subjects:
         - {kind: ServiceAccount, serviceAccount: {name: shoal-manager, namespace: {{ .Release.Namespace | quote }}}}
       resourceRules:
+        - {apiGroups: [shoal.dev], resources: [leaderships], verbs: [update], namespaces: ["*"]}
         - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [create, update], namespaces: ["*"]}
 ---
 # The manager's own news of a Member is no part of an election, and there can be much of it.

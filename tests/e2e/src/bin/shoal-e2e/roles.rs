@@ -135,10 +135,12 @@ async fn only_the_requests_of_an_election_have_its_priority_level(tenant: &Tenan
     let manager = tenant.bearer(token.trim()).await?;
     let own = |path| format!("/apis/shoal.dev/v1alpha1/namespaces/{}/{path}", tenant.namespace);
     let lease = format!("/apis/coordination.k8s.io/v1/namespaces/{MANAGER_NAMESPACE}/leases/shoal-manager");
+    let slice = format!("/apis/discovery.k8s.io/v1/namespaces/{}/endpointslices/none", tenant.namespace);
     for (who, method, url, level) in [
         (&agent, "PATCH", own("members/none/status"), "shoal-failover"),
         (&agent, "GET", own("leaderships/none"), "shoal-failover"),
-        (&manager, "PUT", own("leaderships/none"), "shoal-failover"),
+        (&manager, "PUT", own("leaderships/none"), "shoal-election"),
+        (&manager, "PUT", slice, "shoal-election"),
         (&manager, "PATCH", own("members/none/status"), "workload-low"),
         (&manager, "PATCH", own("databases/none/status"), "workload-low"),
         (&manager, "GET", lease, "leader-election"),
