@@ -24,7 +24,7 @@ use crate::meta::Meta;
 pub(crate) const WATCH_SECONDS: u32 = 15;
 /// So many shelves stay open: those of a few dozen databases.
 const OPEN_SHELVES: usize = 256;
-/// Every kind is listed at once, and a page of each is held as text and parsed.
+/// Every kind is listed at once, and a page of each is held as text.
 const PAGE: u32 = 100;
 
 type Start = fn(Client, Arc<Caches>) -> BoxFuture<'static, ()>;
@@ -82,7 +82,7 @@ impl Caches {
         receiver
     }
 
-    fn change<K: Kind>(&self, namespace: &str, name: &str, new: Option<Arc<K>>) {
+    pub(super) fn change<K: Kind>(&self, namespace: &str, name: &str, new: Option<Arc<K>>) {
         let mut world = self.world.write().unwrap_or_else(PoisonError::into_inner);
         let old = match &new {
             Some(object) => world.put(object.clone()),
@@ -103,19 +103,12 @@ impl Caches {
         });
     }
 
-    fn store<K: Kind>(&self, object: Decoded<K>) {
-        match object.0 {
-            Ok(mut object) => {
-                object.trim();
-                // A parsed list has room to grow, and a copy of it has none.
-                let object = Arc::new(object.clone());
-                self.change(object.space(), object.name(), Some(object.clone()));
-            }
+    fn store<K: Kind>(&self, decoded: &Decoded<K>) {
+        let (namespace, name) = (decoded.space(), decoded.name());
+        match &decoded.object {
+            Ok(object) => self.change(namespace, name, Some(object.clone())),
             // Its last readable form stays: an object that cannot be read has not been deleted.
-            Err(invalid) => {
-                let (namespace, name) = (invalid.metadata.namespace, invalid.metadata.name);
-                tracing::warn!(kind = %K::kind(&()), namespace, name, error = invalid.error, "ignoring an unreadable object");
-            }
+            Err(error) => tracing::warn!(kind = %K::kind(&()), namespace, name, error, "ignoring an unreadable object"),
         }
     }
 }
@@ -135,23 +128,20 @@ async fn follow<K: Kind>(client: Client, caches: Arc<Caches>) {
     }
     let api = Api::<Decoded<K>>::all(client);
     let mut events = watcher(api, config).backoff(watch_retries()).boxed();
-    let mut listed = BTreeSet::new();
+    let mut unlisted = BTreeSet::new();
     while let Some(event) = events.next().await {
         match event {
-            Ok(watcher::Event::Apply(object)) => caches.store(object),
+            Ok(watcher::Event::Apply(object)) => caches.store(&object),
             Ok(watcher::Event::Delete(object)) => caches.change::<K>(object.space(), object.name(), None),
-            Ok(watcher::Event::Init) => listed.clear(),
+            Ok(watcher::Event::Init) => unlisted = caches.world().names::<K>().collect(),
             Ok(watcher::Event::InitApply(object)) => {
-                listed.insert((object.space().to_owned(), object.name().to_owned()));
-                caches.store(object);
+                unlisted.remove(&(object.space().to_owned(), object.name().to_owned()));
+                caches.store(&object);
             }
             Ok(watcher::Event::InitDone) => {
                 // What the list lacks was deleted while the watch was down.
-                let cached: Vec<(String, String)> = caches.world().names::<K>().collect();
-                for (namespace, name) in cached {
-                    if !listed.remove(&(namespace.clone(), name.clone())) {
-                        caches.change::<K>(&namespace, &name, None);
-                    }
+                for (namespace, name) in std::mem::take(&mut unlisted) {
+                    caches.change::<K>(&namespace, &name, None);
                 }
                 caches.filled.send_if_modified(|filled| filled.insert(TypeId::of::<K>()));
             }

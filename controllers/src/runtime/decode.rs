@@ -1,6 +1,6 @@
-//! Reads an object from a list or a watch, without its `managedFields`.
+//! Reads an object from a list or a watch, without its `managedFields` and what its kind trims.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
 use kube::{Resource, api::ObjectMeta};
 use serde::{Deserialize, de::IgnoredAny};
@@ -8,17 +8,15 @@ use serde_json::{Map, Value, json};
 
 use super::Kind;
 
-/// An object, or why it cannot be read. One that cannot must not fail the list that it is in.
+/// An object as it is cached, or why it cannot be read. One that cannot must not fail the list that it is in.
 ///
 /// kube's `DeserializeGuard` does that too, but builds `managedFields` three times over, and they are half of what is sent.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "Sent", bound = "K: Kind")]
-pub(super) struct Decoded<K>(pub(super) Result<K, Unreadable>);
-
-#[derive(Clone, Debug)]
-pub(super) struct Unreadable {
-    pub(super) metadata: Box<ObjectMeta>,
-    pub(super) error: String,
+pub(super) struct Decoded<K> {
+    /// What a watch needs, whatever the kind trims.
+    address: ObjectMeta,
+    pub(super) object: Result<Arc<K>, String>,
 }
 
 #[derive(Deserialize)]
@@ -38,14 +36,20 @@ struct Metadata {
 
 impl<K: Kind> From<Sent> for Decoded<K> {
     fn from(Sent { metadata: Metadata { kept: metadata, .. }, mut body }: Sent) -> Self {
+        let address = ObjectMeta {
+            name: metadata.name.clone(),
+            namespace: metadata.namespace.clone(),
+            resource_version: metadata.resource_version.clone(),
+            ..Default::default()
+        };
         body.insert("metadata".into(), json!({}));
-        Self(match serde_json::from_value::<K>(body.into()) {
-            Ok(mut object) => {
-                *object.meta_mut() = metadata;
-                Ok(object)
-            }
-            Err(error) => Err(Unreadable { metadata: metadata.into(), error: error.to_string() }),
-        })
+        let object = serde_json::from_value::<K>(body.into()).map(|mut object| {
+            *object.meta_mut() = metadata;
+            object.trim();
+            // A parsed list has room to grow, and a copy of it has none.
+            Arc::new(object.clone())
+        });
+        Self { address, object: object.map_err(|error| error.to_string()) }
     }
 }
 
@@ -70,17 +74,17 @@ impl<K: Kind> Resource for Decoded<K> {
     }
 
     fn meta(&self) -> &ObjectMeta {
-        self.0.as_ref().map_or_else(|unreadable| &*unreadable.metadata, K::meta)
+        &self.address
     }
 
     fn meta_mut(&mut self) -> &mut ObjectMeta {
-        self.0.as_mut().map_or_else(|unreadable| &mut *unreadable.metadata, K::meta_mut)
+        &mut self.address
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use k8s_openapi::api::core::v1::Pod;
+    use k8s_openapi::api::core::v1::{Node, Pod};
     use shoal_api::Member;
 
     use super::*;
@@ -92,24 +96,34 @@ mod tests {
         sent
     }
 
-    fn decode<K: Kind>(sent: &Value) -> Result<K, Unreadable> {
-        serde_json::from_str::<Decoded<K>>(&sent.to_string()).unwrap().0
+    fn decode<K: Kind>(sent: &Value) -> Decoded<K> {
+        serde_json::from_str(&sent.to_string()).unwrap()
     }
 
     #[test]
-    fn an_object_comes_whole_but_for_its_managed_fields() {
+    fn an_object_comes_whole_but_for_its_managed_fields_and_what_is_trimmed() {
         let cluster = Cluster::healthy(1);
-        let (member, pod) = (cluster.get::<Member>("orders-1"), cluster.get::<Pod>("orders-1"));
-        assert_eq!(&decode::<Member>(&sent(member)).unwrap(), member);
-        assert_eq!(&decode::<Pod>(&sent(pod)).unwrap(), pod);
+        let (member, mut pod) = (cluster.get::<Member>("orders-1"), cluster.get::<Pod>("orders-1").clone());
+        assert_eq!(&*decode::<Member>(&sent(member)).object.unwrap(), member);
+        let decoded = decode::<Pod>(&sent(&pod));
+        pod.trim();
+        assert_eq!(*decoded.object.unwrap(), pod);
+    }
+
+    #[test]
+    fn a_watch_can_go_on_from_a_version_that_is_trimmed() {
+        let node = decode::<Node>(&json!({"metadata": {"name": "node-1", "resourceVersion": "7"}}));
+        assert_eq!(node.meta().resource_version.as_deref(), Some("7"));
+        assert_eq!(node.object.unwrap().metadata.resource_version, None);
     }
 
     #[test]
     fn an_unreadable_object_is_named_and_fails_no_list() {
         let mut member = sent(Cluster::healthy(1).get::<Member>("orders-1"));
         member["spec"]["template"]["engine"] = json!("Oracle");
-        let unreadable = decode::<Member>(&member).unwrap_err();
-        assert_eq!(unreadable.metadata.name.as_deref(), Some("orders-1"));
-        assert!(unreadable.error.contains("Oracle"), "{}", unreadable.error);
+        let unreadable = decode::<Member>(&member);
+        assert_eq!(unreadable.meta().name.as_deref(), Some("orders-1"));
+        let error = unreadable.object.unwrap_err();
+        assert!(error.contains("Oracle"), "{error}");
     }
 }

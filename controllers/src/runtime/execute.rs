@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use shoal_api::names;
 
-use super::{Object, Target, Verdict, Write};
+use super::{Object, Target, Verdict, Write, spent::Spent};
 use crate::meta::controller_of;
 
 /// The longest that a call to the API server may take.
@@ -29,8 +29,21 @@ pub(super) enum Failure {
 
 /// Writes under one controller's field manager.
 pub(super) struct Writer {
-    pub(super) client: Client,
-    pub(super) manager: String,
+    client: Client,
+    manager: String,
+    spent: Spent,
+}
+
+/// Of an answer to a write. To parse all of its metadata would build its `managedFields`.
+#[derive(Deserialize)]
+struct Written {
+    metadata: Versioned,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Versioned {
+    resource_version: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -45,7 +58,24 @@ fn failed(error: impl ToString) -> CallError {
     CallError::Failed(error.to_string())
 }
 
+/// The version that a write is a compare-and-swap on.
+fn basis(write: &Write) -> Option<&ObjectMeta> {
+    match write {
+        Write::Replace(object) | Write::Status(object) => Some(object.metadata()),
+        _ => None,
+    }
+}
+
 impl Writer {
+    pub(super) fn new(client: Client, controller: &str) -> Self {
+        Self { client, manager: format!("shoal-{controller}"), spent: Spent::default() }
+    }
+
+    /// Whether an earlier write has shown that this one is stale.
+    pub(super) fn is_futile(&self, write: &Write) -> bool {
+        basis(write).is_some_and(|basis| self.spent.has(basis))
+    }
+
     /// Returns the object that was written.
     pub(super) async fn write(&self, write: Write) -> Result<Target, Failure> {
         let write = match write {
@@ -102,7 +132,15 @@ impl Writer {
             }
             Write::Generate(_) => return Ok(()),
         };
-        call(self.client.request_text(request.map_err(failed)?)).await.map(drop)
+        let answer = call(self.client.request_text(request.map_err(failed)?)).await;
+        let is_past = |basis: &&ObjectMeta| match &answer {
+            // A write that changes nothing keeps the version.
+            Ok(text) => serde_json::from_str::<Written>(text)
+                .is_ok_and(|written| written.metadata.resource_version != basis.resource_version),
+            Err(error) => matches!(error, CallError::Refused(status) if status.is_conflict()),
+        };
+        basis(write).filter(is_past).into_iter().for_each(|basis| self.spent.add(basis));
+        answer.map(drop)
     }
 
     /// The name is taken by an object that the cache lacks. Finds out whose it is, and takes it back if it is ours.
@@ -181,5 +219,44 @@ pub(super) fn claim(found: &ObjectMeta, wanted: &ObjectMeta) -> Claim {
         (None, None) => Claim::Ours,
         (None, Some(_)) => Claim::Strayed,
         (Some(_), _) => Claim::Leftover,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use k8s_openapi::api::core::v1::Secret;
+    use kube::client::Body;
+
+    use super::*;
+
+    fn replace(uid: &str, version: &str) -> Write {
+        let secret =
+            json!({"metadata": {"name": "orders", "namespace": "shop", "uid": uid, "resourceVersion": version}});
+        Write::Replace(Box::new(serde_json::from_value::<Secret>(secret).unwrap()))
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_write_is_futile_only_on_a_version_lately_seen_to_be_past() {
+        let refusal = |code, reason| json!({"kind": "Status", "status": "Failure", "code": code, "reason": reason});
+        for (code, answer, is_past) in [
+            (200, json!({"metadata": {"resourceVersion": "8"}}), true),
+            (200, json!({"metadata": {"resourceVersion": "7"}}), false),
+            (409, refusal(409, "Conflict"), true),
+            (500, refusal(500, "InternalError"), false),
+        ] {
+            let text = answer.to_string();
+            let server = tower::service_fn(move |_: http::Request<Body>| {
+                let response = http::Response::builder().status(code).body(Body::from(text.clone().into_bytes()));
+                std::future::ready(Ok::<_, Infallible>(response.unwrap()))
+            });
+            let writer = Writer::new(Client::new(server, "shop"), "test");
+            let _ = writer.write(replace("a", "7")).await;
+            let futile = |uid, version| writer.is_futile(&replace(uid, version));
+            assert_eq!([futile("a", "7"), futile("a", "8"), futile("b", "7")], [is_past, false, false], "{answer}");
+            tokio::time::sleep(Duration::from_secs(5)).await;
+            assert!(!futile("a", "7"));
+        }
     }
 }

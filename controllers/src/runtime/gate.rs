@@ -57,7 +57,7 @@ mod tests {
     use futures::future::join_all;
     use tokio::time::sleep;
 
-    use super::*;
+    use super::{super::rush::STEPS, *};
 
     #[tokio::test(start_paused = true)]
     async fn few_write_at_once_and_a_hung_write_makes_way() {
@@ -65,7 +65,7 @@ mod tests {
             [(12, false, 100, 100), (13, false, 100, 200), (3, true, 100, 300), (13, false, 5000, 5500)]
         {
             let (rush, began) = (Rush::default(), Instant::now());
-            (0..if in_rush { 24 } else { 0 }).for_each(|_| rush.count_step(began));
+            (0..if in_rush { STEPS } else { 0 }).for_each(|_| rush.count_step(began));
             let gate = Gate::new(rush);
             join_all((0..writers).map(|_| async {
                 let place = gate.enter().await;

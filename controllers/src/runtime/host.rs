@@ -26,6 +26,7 @@ use tokio::{
 
 use super::{
     Hosted, Key, Outside, Watches,
+    backlog::Backlog,
     cache::Caches,
     execute::Writer,
     gate::Gate,
@@ -107,6 +108,7 @@ impl Host {
         // An empty cache would read as "everything is missing".
         let _ = self.caches.filled.subscribe().wait_for(|filled| filled.len() == self.watches.0.len()).await;
         tracing::info!("caches are filled");
+        tasks.spawn(self.outside.journal.rush.clone().count_complaints(self.caches.clone()));
         for controller in &self.controllers {
             tasks.spawn(self.clone().supervise(controller.clone(), leading.clone()));
         }
@@ -128,27 +130,22 @@ impl Host {
     /// Passes over each object that may have changed, never twice at once. Continues once the Lease has been gone for
     /// [`LAPSE`], and breaks if the controller's companion ends.
     async fn dispatch(&self, controller: &dyn Hosted, leading: &mut watch::Receiver<bool>) -> ControlFlow<()> {
-        let writer = Writer { client: self.outside.client.clone(), manager: format!("shoal-{}", controller.name()) };
+        let writer = Writer::new(self.outside.client.clone(), controller.name());
         let worker =
             &Worker { controller, caches: &self.caches, journal: &self.outside.journal, gate: &self.gate, writer };
-        let changes = self.caches.listen(controller.watched());
-        let changed = changes.flat_map(|changed| {
-            let within =
-                (!changed.namespace.is_empty()).then_some((changed.namespace.as_str(), changed.group.as_str()));
-            stream::iter(controller.keys(&self.caches.world(), within))
+        let keys = |within: Option<(&str, &str)>| controller.keys(&self.caches.world(), within);
+        let depth = self.outside.journal.metrics.queued.with_label_values(&[controller.name()]);
+        let backlog = Backlog::new(|| keys(None), depth);
+        let changed = self.caches.listen(controller.watched()).map(|Key { namespace, group, .. }| {
+            if namespace.is_empty() { backlog.sweep() } else { backlog.add(keys(Some((&namespace, &group)))) }
         });
-        let mut unseen = controller.keys(&self.caches.world(), None);
-        let mut sweeping = HashSet::<Key>::from_iter(unseen.split_off(unseen.len().saturating_sub(RUSH_CONCURRENCY)));
-        let at_start = stream::iter(sweeping.clone());
-        let backlog = super::metrics::Backlog::new(&self.outside.journal.metrics, controller.name(), unseen.len());
         let after_change = |now| match (controller.fleet_wide(), self.outside.journal.rush.is_on(now)) {
             (false, _) => now,
             (true, false) => now + SURVEY_DELAY,
             (true, true) => now + RUSH_SURVEY_DELAY,
         };
-        let at_once = at_start
-            .chain(changed)
-            .inspect(|key| backlog.set(key, true))
+        let at_once = stream::iter(backlog.sweep())
+            .chain(changed.flat_map(stream::iter))
             .map(|message| ScheduleRequest { message, run_at: after_change(Instant::now()) });
         let (later, timers) = mpsc::unbounded();
         let mut queue = pin!(scheduler(stream::select(at_once, timers)));
@@ -193,14 +190,7 @@ impl Host {
                 future::Either::Left(key) => {
                     let now = Instant::now();
                     let due = status_due.get(&key).is_some_and(|due| due.0 <= now && !is_held(*due, now));
-                    backlog.set(&key, false);
-                    // The rest of what was there at the start follows one by one, so that it takes little memory, and
-                    // a failover waits behind little of it.
-                    if sweeping.remove(&key)
-                        && let Some(message) = unseen.pop()
-                    {
-                        sweeping.insert(message.clone());
-                        backlog.admit(&message);
+                    for message in backlog.take(&key) {
                         let _ = later.unbounded_send(ScheduleRequest { message, run_at: after_change(now) });
                     }
                     running.insert(key.clone());

@@ -1,18 +1,15 @@
 //! What the runtime counts.
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    sync::{Arc, Mutex},
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use prometheus::{
-    GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry,
     core::{Collector, Desc},
     exponential_buckets,
     proto::MetricFamily,
 };
 
-use super::{Hosted, Key, Stage, cache::Caches};
+use super::{Hosted, Stage, cache::Caches};
 
 /// One figure about one database.
 pub struct Gauge {
@@ -90,37 +87,5 @@ impl Metrics {
     pub(super) fn stage(&self, stage: Stage, took: chrono::TimeDelta) {
         let name = format!("{stage:?}").to_lowercase();
         self.stages.with_label_values(&[name]).observe(took.as_seconds_f64().max(0.0));
-    }
-}
-
-/// Counts the objects that wait for one controller, for as long as it runs.
-pub(super) struct Backlog {
-    keys: Mutex<HashSet<Key>>,
-    gauge: IntGauge,
-}
-
-impl Backlog {
-    /// `unseen` objects wait outside the queue.
-    pub(super) fn new(metrics: &Metrics, controller: &str, unseen: usize) -> Self {
-        let gauge = metrics.queued.with_label_values(&[controller]);
-        gauge.set(unseen.try_into().unwrap_or(i64::MAX));
-        Self { keys: Mutex::default(), gauge }
-    }
-
-    pub(super) fn set(&self, key: &Key, waits: bool) {
-        let Ok(mut keys) = self.keys.lock() else { return };
-        self.gauge.add(if waits { keys.insert(key.clone()).into() } else { -i64::from(keys.remove(key)) });
-    }
-
-    /// One of the unseen enters the queue.
-    pub(super) fn admit(&self, key: &Key) {
-        self.set(key, true);
-        self.gauge.dec();
-    }
-}
-
-impl Drop for Backlog {
-    fn drop(&mut self) {
-        self.gauge.set(0);
     }
 }

@@ -4,6 +4,7 @@
 //! connects them to an API server.
 
 mod actions;
+mod backlog;
 mod cache;
 mod controller;
 mod decode;
@@ -19,6 +20,7 @@ mod metrics;
 mod runner;
 mod rush;
 mod shelf;
+mod spent;
 mod status;
 #[cfg(test)]
 mod tests;

@@ -11,7 +11,7 @@ use super::{
     Hosted, Key, Pass, Pending, Target, Verdict, World, Write,
     cache::Caches,
     execute::{Failure, Writer},
-    gate::Gate,
+    gate::{Gate, Place},
     journal::Journal,
 };
 
@@ -61,23 +61,28 @@ impl Worker<'_> {
     /// the object.
     pub(super) async fn pass(&self, key: &Key, has_waited: bool, asked: &mut Vec<(String, Pending)>) -> Outcome {
         let _timer = self.journal.metrics.latency.with_label_values(&[self.controller.name()]).start_timer();
-        let mut planned = self.plan(key, None);
+        match self.take_turn(key, has_waited).await {
+            Ok((planned, None)) => self.carry_out(key, planned, has_waited, asked).await,
+            Ok((planned, Some(place))) => place.hold_for(self.carry_out(key, planned, has_waited, asked)).await,
+            Err(outcome) => outcome,
+        }
+    }
+
+    /// A plan, and a place at the gate if it needs one.
+    async fn take_turn(&self, key: &Key, has_waited: bool) -> Result<(Planned, Option<Place<'_>>), Outcome> {
+        let planned = self.plan(key, None)?;
         let writes = |pass: &Pass| !pass.writes.is_empty() || pass.status.is_some() && is_status_due(pass, has_waited);
         let is_urgent = || self.controller.every_replica() || is_under_operation(&self.caches.world(), key);
-        if !planned.as_ref().is_ok_and(|planned| writes(&planned.pass)) || is_urgent() {
-            return self.carry_out(key, planned, has_waited, asked).await;
+        if !writes(&planned.pass) || is_urgent() {
+            return Ok((planned, None));
         }
         let mut entering = std::pin::pin!(self.gate.enter());
-        let place = match futures::poll!(&mut entering) {
-            Poll::Ready(place) => place,
-            Poll::Pending => {
-                let place = entering.await;
-                // What was decided before the wait may be needless by now, or refused as stale.
-                planned = self.plan(key, None);
-                place
-            }
-        };
-        place.hold_for(self.carry_out(key, planned, has_waited, asked)).await
+        if let Poll::Ready(place) = futures::poll!(&mut entering) {
+            return Ok((planned, Some(place)));
+        }
+        let place = entering.await;
+        // What was decided before the wait may be needless by now, or refused as stale.
+        Ok((self.plan(key, None)?, Some(place)))
     }
 
     /// The error is how a pass ends that has no plan.
@@ -96,6 +101,9 @@ impl Worker<'_> {
     }
 
     async fn write(&self, write: Write) -> Result<Target, Failure> {
+        if self.writer.is_futile(&write) {
+            return Err(Failure::Stale);
+        }
         self.journal.metrics.writes.with_label_values(&[self.controller.name()]).inc();
         self.writer.write(write).await
     }
@@ -103,7 +111,7 @@ impl Worker<'_> {
     async fn carry_out(
         &self,
         key: &Key,
-        planned: Result<Planned, Outcome>,
+        Planned { target, began, mut pass }: Planned,
         has_waited: bool,
         asked: &mut Vec<(String, Pending)>,
     ) -> Outcome {
@@ -111,10 +119,6 @@ impl Worker<'_> {
         let complain = |verdict: &Verdict, what: &str| {
             let error = verdict.note().message.as_str();
             tracing::warn!(controller = name, namespace = key.namespace, object = key.name, error, "{what}");
-        };
-        let Planned { target, began, mut pass } = match planned {
-            Ok(planned) => planned,
-            Err(outcome) => return outcome,
         };
         asked.extend(pass.errands.drain(..).filter_map(|errand| Some((target.uid.clone()?, errand))));
 

@@ -6,7 +6,12 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use super::{Answer, Answers, Kind, shelf::Shelf};
+use compact_str::CompactString;
+
+use super::{
+    Answer, Answers, Kind,
+    shelf::{Pattern, Shelf},
+};
 use crate::meta::Meta;
 
 /// Names one object that a controller works on.
@@ -28,9 +33,9 @@ impl Key {
 }
 
 struct Space<K> {
-    groups: BTreeMap<String, Shelf<K>>,
+    groups: BTreeMap<CompactString, Shelf<K>>,
     /// The group that each name is filed under. A label can change, and the object then moves.
-    homes: BTreeMap<String, String>,
+    homes: BTreeMap<CompactString, CompactString>,
 }
 
 type Table<K> = BTreeMap<String, Space<K>>;
@@ -62,6 +67,7 @@ pub struct World {
     /// What errands found, by the UID of the object that asked.
     answers: BTreeMap<String, Answers>,
     opened: Opened,
+    patterns: BTreeMap<TypeId, Pattern>,
 }
 
 impl World {
@@ -103,8 +109,8 @@ impl World {
         self.table::<K>().into_iter().flatten().flat_map(|(namespace, space)| {
             space.homes.iter().map(|(name, group)| Key {
                 namespace: namespace.clone(),
-                group: group.clone(),
-                name: name.clone(),
+                group: group.to_string(),
+                name: name.to_string(),
             })
         })
     }
@@ -176,10 +182,11 @@ impl World {
         if object.home() != object.space() {
             self.lodgers.insert((TypeId::of::<K>(), object.name().into()), object.home().into());
         }
+        let pattern = self.patterns.entry(TypeId::of::<K>()).or_default().clone();
         let (table, opened) = self.table_mut()?;
         let space = table.entry(object.home().into()).or_insert_with(empty);
         space.homes.insert(object.name().into(), object.group().into());
-        space.groups.entry(object.group().into()).or_insert_with(Shelf::<K>::new).change(
+        space.groups.entry(object.group().into()).or_insert_with(|| Shelf::<K>::new(pattern)).change(
             || opened.note::<K>(object.home(), object.group()),
             |group| group.insert(group.partition_point(|other| other.name() < object.name()), object.clone()),
         );
