@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use anyhow::{Context, Result, anyhow, ensure};
 use kube::api::DeleteParams;
 use serde_json::Value;
-use shoal_lab::Node;
+use shoal_lab::{Metrics, Node};
 
 use crate::{Db, ensure_eq, name_of, text, until};
 
@@ -49,6 +49,13 @@ impl Db {
     }
 
     /// The copy on a member's volume. A rewind keeps it, and a clone makes another.
+    /// What its agent exports.
+    pub async fn metrics(&self, member: &str) -> Result<Metrics> {
+        let url = format!("--raw=/api/v1/namespaces/{}/pods/{member}:8009/proxy/metrics", self.tenant.namespace);
+        let mut metrics = Metrics::default();
+        metrics.add(member, &self.tenant.kubectl(&["get", &url]).await?).map(|()| metrics)
+    }
+
     pub async fn copy(&self, member: &str) -> Result<String> {
         Ok(self.report(member).await?["copy"].as_str().with_context(|| format!("{member} has no copy"))?.to_owned())
     }

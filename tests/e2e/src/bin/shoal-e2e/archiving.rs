@@ -25,6 +25,12 @@ async fn replicas_fill_the_hole_that_a_destroyed_leader_leaves(tenant: &Tenant) 
         db.admin(&leader, &["select pg_switch_wal()", "checkpoint"]).await?;
     }
     check_mentions(&db.await_condition("Archiving=False/NotAdvancing").await?, &["does not reach the archive"])?;
+    until("the leader counts the delay", || async {
+        let delay = db.metrics(&leader).await?.sum("shoal_member_archive_delay_seconds");
+        ensure!(delay > 3.0, "it is {delay} s");
+        Ok(())
+    })
+    .await?;
     db.signal_agent(&leader, "STOP").await?;
     db.wipe(&leader).await?;
     db.signal_agent(&leader, "KILL").await?;

@@ -9,6 +9,8 @@ use serde_json::json;
 use shoal_e2e::{Db, Managers, Tenant, check_mentions, ensure_eq, flip_a_bit, keys, name_of, raw, text, until};
 use shoal_lab::Route;
 
+use crate::plugin::shoal;
+
 tests! {
     Namespace:
         damage_fails_a_drill_and_a_restore_and_both_say_where,
@@ -53,6 +55,7 @@ async fn damage_fails_a_drill_and_a_restore_and_both_say_where(tenant: &Tenant) 
     check_mentions(&drill(&db, "1", "RestoreProven=False/DrillFailed").await?, &[&data, "is damaged"])?;
     let metric = format!("shoal_drill_failed{{database=\"orders\",namespace=\"{}\"}}", tenant.namespace);
     ensure!(Managers::of(tenant).metric(&metric).await? > 0.0, "{metric} is not set");
+    check_mentions(&shoal(tenant, "status orders").await?, &["AtRisk", "Why:", &data, "What now:", "FAILED"])?;
     flip_a_bit(&archive, &data).await?;
 
     // A segment in the middle of the log, first damaged and then missing.
@@ -100,6 +103,7 @@ async fn schedules_take_and_test_backups_and_retention_keeps_the_last(tenant: &T
     check_mentions(&db.await_condition("RestoreProven=True").await?, &["restored backup", "found nothing wrong"])?;
     let status = db.status().await?;
     ensure!(status["lastDrill"]["took"].is_string() && status["nextBackupAt"].is_string(), "{status}");
+    check_mentions(&shoal(tenant, "status orders").await?, &["Last drill:", "passed"])?;
     until("a scheduled backup has replaced the first", || async {
         let (manifests, backups) = (keys(&archive, "backup.json").await?, tenant.list("Backup", "").await?);
         ensure!(manifests.len() == 1 && manifests[0] != oldest, "{manifests:?}");

@@ -4,9 +4,12 @@ use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 use shoal_e2e::{
-    Db, Tenant, check_condition, check_mentions, check_nothing_lost, closed_window, ensure_eq, items, text, until,
+    Db, Tenant, check_condition, check_mentions, check_nothing_lost, closed_window, ensure_eq, items, name_of, text,
+    until,
 };
 use shoal_lab::Node;
+
+use crate::plugin::shoal;
 
 tests! {
     Namespace:
@@ -134,9 +137,9 @@ async fn a_migration_empties_a_node_and_redundancy_never_drops(tenant: &Tenant) 
         check_nothing_lost(ledger).await?;
     }
 
-    let second = tenant.publish("Migration", "second", of(node, json!({}))).await?;
-    tenant.await_condition("Migration", &second, "Ready=True/Emptied").await?;
-    for (migration, stays) in [(name, true), (second, false)] {
+    let second = serde_json::from_str(&shoal(tenant, &format!("migrate {node} --yes --timeout 2m -o json")).await?)?;
+    check_condition(&second, "Ready=True/Emptied")?;
+    for (migration, stays) in [(name, true), (name_of(&second), false)] {
         remove(tenant, &migration).await?;
         ensure_eq!(is_cordoned(tenant, node).await?, stays);
     }

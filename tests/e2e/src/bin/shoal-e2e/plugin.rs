@@ -1,12 +1,15 @@
 //! `kubectl shoal`, as a tenant and as an SRE.
 
 use std::os::unix::fs::symlink;
+use std::process::Stdio;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use shoal_e2e::{Tenant, built, check_mentions, ensure_eq, text};
+use shoal_e2e::{PATIENCE, Tenant, built, check_mentions, ensure_eq, items, text, until};
 use shoal_lab::{Output, Route, Run};
+use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
+use tokio::time::timeout;
 
 tests! {
     Namespace:
@@ -22,7 +25,7 @@ async fn attempt(tenant: &Tenant, line: &str) -> Result<Output> {
     kubectl.args(rest.split_once(' ').into_iter().flat_map(|(flag, text)| ["--", flag, text])).capture("").await
 }
 
-async fn shoal(tenant: &Tenant, line: &str) -> Result<String> {
+pub async fn shoal(tenant: &Tenant, line: &str) -> Result<String> {
     let Output { success, stdout, stderr } = attempt(tenant, line).await?;
     ensure!(success, "`kubectl shoal {line}` failed: {stderr}");
     Ok(stdout)
@@ -48,7 +51,13 @@ async fn a_tenant_runs_a_database_with_the_plugin(tenant: &Tenant) -> Result<()>
     tenant.lab.kubectl_command().args(["apply", "--dry-run=server", "--filename=-"]).feed(&manifest).await?;
     check_fails(tenant, "create orders --plan none-such", "there is no Plan none-such").await?;
     check_fails(tenant, "status orders", "no Database orders").await?;
-    check_mentions(&run(&create).await?, &["2 of 2 members are up"])?;
+    let made = attempt(tenant, &format!("{create} {who}")).await?;
+    let steps = made
+        .stderr
+        .lines()
+        .filter(|line| line.split_once("s  ").is_some_and(|(at, _)| at.trim().parse::<u32>().is_ok()));
+    ensure!(made.success && steps.count() > 1, "it failed, or showed no progress: {}", made.stderr);
+    check_mentions(&made.stdout, &["2 of 2 members are up"])?;
     db.await_whole(2).await?;
 
     check_fails(tenant, "switchover orders --to orders-9", "orders-9").await?;
@@ -66,8 +75,12 @@ async fn a_tenant_runs_a_database_with_the_plugin(tenant: &Tenant) -> Result<()>
     check_mentions(&run("status orders").await?, &["Healthy", "Recoverable:", "from 20", "expires in", &node])?;
     check_mentions(&run("logs orders").await?, &[&format!("{leader} {{"), &format!("{replica} {{")])?;
 
-    for timeout in ["0", "30", "1m"] {
-        run(&format!("status orders --request-timeout={timeout}")).await?;
+    for listing in ["status", "plans", "archives"] {
+        let listed = serde_json::from_str(&run(&format!("{listing} -o json")).await?)?;
+        ensure!(!items(&listed).is_empty(), "{listing} gives {listed}");
+    }
+    for limit in ["0", "30", "1m"] {
+        run(&format!("status orders --request-timeout={limit}")).await?;
     }
     check_mentions(&shoal(tenant, "status -A").await?, &[&tenant.namespace])?;
     for (line, complaint) in [
@@ -100,6 +113,13 @@ async fn a_tenant_runs_a_database_with_the_plugin(tenant: &Tenant) -> Result<()>
     check_fails(tenant, &restore, "--yes").await?;
     run(&format!("{restore} --into copy --plan {plan}")).await?;
     tenant.db("copy").await_notes(Route::ReadWrite, &["kept"]).await?;
+    let in_place = format!("{restore} --yes");
+    let shown = until("status shows the restore", || async {
+        check_mentions(&run("status orders").await?, &["Operation:", "orders-restore"])
+    });
+    tokio::try_join!(run(&in_place), shown)?;
+    db.await_whole(2).await?;
+    db.await_notes(Route::ReadWrite, &["kept"]).await?;
 
     check_fails(tenant, "backup orders --timeout 10ms", "has not ended within").await?;
 
@@ -108,8 +128,15 @@ async fn a_tenant_runs_a_database_with_the_plugin(tenant: &Tenant) -> Result<()>
     check_mentions(run("status").await?.lines().nth(1).unwrap_or_default(), &["wrong", "Stalled", "none-such"])?;
 
     // The engine logs a statement that fails.
-    let password = db.binding().await?.password;
-    ensure!(db.connect(Route::ReadWrite).await?.batch_execute(&format!("selec '{password}'")).await.is_err(), "it ran");
+    let (password, session) = (db.binding().await?.password, db.connect(Route::ReadWrite).await?);
+    let mut follower = Command::new("kubectl");
+    follower.args(["shoal", "logs", "orders", "-f", "--member", &db.leader().await?, "-n", &tenant.namespace]);
+    let mut follower = follower.stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
+    let mut lines = BufReader::new(follower.stdout.take().context("it has no output")?).lines();
+    let mut next_line = async || timeout(PATIENCE, lines.next_line()).await??.context("`logs -f` has ended");
+    next_line().await?;
+    ensure!(session.batch_execute(&format!("selec '{password}'")).await.is_err(), "it ran");
+    while !next_line().await?.contains(&password) {}
     let scratch = tempfile::tempdir()?;
     let file = scratch.path().join("report.tar.gz");
     shoal(tenant, &format!("report orders --file {}", file.display())).await?;

@@ -64,6 +64,7 @@ async fn a_service_or_secret_of_someone_else_is_left_alone(tenant: &Tenant) -> R
         tenant.create(kind, object).await?;
         found.push((kind, name, tenant.get(kind, name).await?));
     }
+    let counted = tenant.lab.manager_metrics().await?;
     let db = tenant.order("orders", 1, json!({})).await?;
     for (kind, name, before) in found {
         until(&format!("the status blames {kind} {name}"), || async {
@@ -73,6 +74,8 @@ async fn a_service_or_secret_of_someone_else_is_left_alone(tenant: &Tenant) -> R
         ensure_eq!(tenant.get(kind, name).await?, before);
         tenant.delete(kind, name).await?;
     }
+    let errors = r#"shoal_reconciles_total{controller="database",result="error"}"#;
+    ensure!(tenant.lab.manager_metrics().await?.rise_since(&counted, errors) > 0.0, "no error was counted");
     db.await_whole(1).await
 }
 

@@ -134,15 +134,11 @@ pub async fn rotate_authority(db: &Db) -> Result<()> {
 
 /// The lab has no `mongosh`.
 pub async fn look_in(db: &Db, engine: Engine) -> Result<()> {
-    let url =
-        format!("--raw=/api/v1/namespaces/{}/pods/{}:8009/proxy/metrics", db.tenant.namespace, db.leader().await?);
-    let metrics = db.tenant.kubectl(&["get", &url]).await?;
+    let metrics = db.metrics(&db.leader().await?).await?;
     for name in
         ["engine_up", "connections", "connections_limit", "transactions_total", "certificate_expiry_timestamp_seconds"]
     {
-        let value =
-            metrics.lines().find_map(|line| line.strip_prefix(&format!("shoal_member_{name}{{"))?.rsplit(' ').next());
-        ensure!(value.is_some_and(|value| value != "0"), "{name} is missing or zero in {metrics}");
+        ensure!(metrics.sum(&format!("shoal_member_{name}{{")) > 0.0, "{name} is missing or zero");
     }
     let question: &[&str] = match engine {
         Engine::MongoDB => return Ok(()),
