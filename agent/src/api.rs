@@ -197,8 +197,8 @@ async fn publish(
             term_began = Some(Instant::now());
         }
         let hush_until = term_began.map_or_else(Instant::now, |began| began + pace.hush());
-        let hushed =
-            Instant::now() < hush_until && !wanted.as_ref().is_some_and(|new| moves_election(written.as_ref(), new));
+        let hushed = Instant::now() < hush_until
+            && written.as_ref().zip(wanted.as_ref()).is_some_and(|(old, new)| !moves_election(old, new));
         if wanted.is_some() && wanted != written && !hushed {
             let body =
                 json!({"apiVersion": Member::api_version(&()), "kind": Member::kind(&()), "status": {"agent": wanted}});
@@ -267,7 +267,7 @@ pub(crate) async fn publish_status<K, T>(
 }
 
 /// Whether a report has news that a database without a serving leader waits for, or takes a complaint back.
-fn moves_election(old: Option<&Report>, new: &Report) -> bool {
+fn moves_election(old: &Report, new: &Report) -> bool {
     let essence = |report: &Report| {
         // A new leader that lacks replicas admits no client until the quorum has changed.
         let is_gone =
@@ -275,9 +275,8 @@ fn moves_election(old: Option<&Report>, new: &Report) -> bool {
         let for_quorum = (report.standbys.iter().filter(is_gone).count(), report.confirmed);
         (report.position, report.complaint, report.elected, report.activity == Activity::Leading, for_quorum)
     };
-    let old = old.filter(|old| old.term == new.term);
-    let matters = essence(new) != essence(&Report::default()) || old.is_some_and(|old| old.complaint.is_some());
-    matters && old.map(essence) != Some(essence(new))
+    let matters = essence(new) != essence(&Report::default());
+    if old.term == new.term { essence(old) != essence(new) && (matters || old.complaint.is_some()) } else { matters }
 }
 
 #[cfg(test)]
@@ -305,7 +304,7 @@ mod tests {
             (report(2, Activity::Voting, None), report(2, following, None), false),
             (report(2, Activity::Voting, None), report(2, Activity::Leading, None), true),
         ] {
-            assert_eq!(moves_election(Some(&old), &new), moves, "{old:?} to {new:?}");
+            assert_eq!(moves_election(&old, &new), moves, "{old:?} to {new:?}");
         }
     }
 
