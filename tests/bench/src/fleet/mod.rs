@@ -121,7 +121,7 @@ impl Fleet {
         let (restart, writes) = self.restart().await?;
         rows.push(row("Manager killed, until another has caught up, s", Target::Under(30.0), restart));
         rows.push(row("API writes meanwhile", Target::Under(0.0), writes));
-        rows.push(self.lose_node().await?);
+        rows.extend(self.lose_node().await?);
         memory = memory.max(self.manager.peak_memory()?);
         rows.push(row("Manager's peak resident memory, MiB", Target::Under(200.0), memory));
         Ok((rows, Growth { size, creation, restart, memory }))
@@ -175,7 +175,7 @@ impl Fleet {
     }
 
     /// Powers off the node of the newest databases' leaders, while a Rollout is at work on the oldest.
-    async fn lose_node(&self) -> Result<Row> {
+    async fn lose_node(&self) -> Result<[Row; 2]> {
         progress("Losing a node during a Rollout");
         let (client, size) = (&self.population.client, self.population.size);
         let (name, rollouts) = (format!("fleet-{size}"), Api::<Rollout>::all(client.clone()));
@@ -198,15 +198,22 @@ impl Fleet {
             Ok(())
         })
         .await?;
-        let took = began.elapsed().as_secs_f64();
+        let named = began.elapsed().as_secs_f64();
+        eventually("the new leaders serve", PATIENCE, async || {
+            let unserved = self.population.unserved(size - layout::PER_NODE..size);
+            ensure!(unserved == 0, "{unserved} do not");
+            Ok(())
+        })
+        .await?;
+        let serving = began.elapsed().as_secs_f64();
 
         self.lost.send_replace(None);
         rollouts.delete(&name, &DeleteParams::default()).await?;
         self.await_quiet().await?;
-        Ok(row(
-            format!("A node with {leaders} leaders lost, until all have another named, s"),
-            Target::Under(5.0),
-            took,
-        ))
+        let measure = format!("A node with {leaders} leaders lost, until all have another named, s");
+        Ok([
+            row(measure, Target::Under(5.0), named),
+            row("Until the manager has seen them all serve, s", Target::None, serving),
+        ])
     }
 }

@@ -1,6 +1,7 @@
 //! The fleet's resources: making them, and following how they stand.
 
 use std::fmt::Debug;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -123,6 +124,17 @@ impl Population {
 
     pub async fn await_all_whole(&self) -> Result<()> {
         stream::iter(0..self.size).then(|index| self.await_whole(index)).try_collect().await
+    }
+
+    /// How many of these databases have not been served in their present term.
+    pub fn unserved(&self, indices: Range<usize>) -> usize {
+        let is_served = |index| {
+            let name = ObjectRef::new(&layout::database(index)).within(&layout::namespace(index));
+            let served =
+                |one: &Leadership| one.status.as_ref().and_then(|status| status.served_term) == Some(one.spec.term);
+            self.leaderships.get(&name).is_some_and(|one| served(&one))
+        };
+        indices.filter(|index| !is_served(*index)).count()
     }
 
     /// How many databases name a member on this node as their leader, and how many name none.
