@@ -49,6 +49,14 @@ fn seconds_or_span(text: &str) -> Result<Duration> {
     Ok(text.parse().map(Span::seconds).or_else(|_| text.parse())?.0)
 }
 
+/// A Database's name, also as kubectl and `create` print it.
+pub fn database_name(typed: &str) -> Result<String> {
+    let (kind, name) = typed.split_once('/').unwrap_or(("database", typed));
+    let is_database = ["database", "databases"].contains(&kind.to_lowercase().trim_end_matches(".shoal.dev"));
+    ensure!(is_database, "give the Database's name alone, and its namespace with -n");
+    Ok(name.to_owned())
+}
+
 pub struct Cluster {
     pub client: Client,
     pub namespace: String,
@@ -100,6 +108,11 @@ impl Cluster {
     {
         let api = if self.flags.all_namespaces { Api::all(self.client.clone()) } else { self.here() };
         Ok(api.list(&ListParams::default().labels(selector)).await?.items)
+    }
+
+    /// Where [`Cluster::list`] looks.
+    pub fn place(&self) -> String {
+        if self.flags.all_namespaces { "any namespace".into() } else { format!("namespace {}", self.namespace) }
     }
 
     /// Where a user learns more about a database.

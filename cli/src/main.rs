@@ -14,7 +14,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use cluster::{Cluster, Flags};
+use cluster::{Cluster, Flags, database_name};
 use completion::databases;
 use output::Format;
 
@@ -35,14 +35,14 @@ struct CommandLine {
 enum Command {
     /// Whether a database is well, and if not, why and what now; without a name, all of them, worst first
     Status {
-        #[arg(add = databases())]
+        #[arg(add = databases(), value_parser = database_name)]
         name: Option<String>,
     },
     /// The Plans that are on offer
     Plans,
     /// What can be restored
     Archives {
-        #[arg(add = databases())]
+        #[arg(add = databases(), value_parser = database_name)]
         name: Option<String>,
     },
     /// The engine's own shell, as the database's owner

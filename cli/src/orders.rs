@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use shoal_api::{Bytes, Count, Cpu, Moment, OnFailure, Share, Span, Version};
 
 use crate::{
-    cluster::Flags,
+    cluster::{Flags, database_name},
     completion::databases,
     output::Format,
     submit::{HOST_NAME, Manner, Request},
@@ -25,7 +25,7 @@ pub enum Order {
     },
     /// Take a backup now
     Backup {
-        #[arg(add = databases())]
+        #[arg(add = databases(), value_parser = database_name)]
         name: String,
         /// Only archive the log up to now
         #[arg(long)]
@@ -36,7 +36,7 @@ pub enum Order {
     /// Take a database back to an earlier state, or restore that into a new one
     #[command(group = ArgGroup::new("goal").args(["time", "backup", "into"]).required(true).multiple(true))]
     Restore {
-        #[arg(add = databases())]
+        #[arg(add = databases(), value_parser = database_name)]
         name: String,
         /// The last moment to keep, with its offset, such as 2026-12-24T14:02:00+01:00
         #[arg(long, conflicts_with = "backup")]
@@ -58,7 +58,7 @@ pub enum Order {
     },
     /// Hand leadership to another member
     Switchover {
-        #[arg(add = databases())]
+        #[arg(add = databases(), value_parser = database_name)]
         name: String,
         /// The member to lead
         #[arg(long, value_name = "MEMBER")]
@@ -68,7 +68,7 @@ pub enum Order {
     },
     /// Restart the members, one at a time
     Restart {
-        #[arg(add = databases())]
+        #[arg(add = databases(), value_parser = database_name)]
         name: String,
         /// The one member to restart
         #[arg(long)]
@@ -76,7 +76,7 @@ pub enum Order {
         #[command(flatten)]
         manner: Manner,
     },
-    /// Cordon nodes, and move every member off them
+    /// Cordon nodes, and move every member off them, whatever its namespace; -l chooses nodes
     Migrate {
         /// The nodes, by their label kubernetes.io/hostname
         #[arg(required_unless_present = "selector")]
@@ -86,11 +86,11 @@ pub enum Order {
         #[command(flatten)]
         manner: Manner,
     },
-    /// Move databases to a Release, in waves; in all namespaces unless -n names one
+    /// Move databases to a Release, in waves; in all namespaces unless -n names one; -l chooses databases
     Rollout {
         release: String,
         /// How many databases have it after each wave, such as 1,25%,100%
-        #[arg(long, value_delimiter = ',')]
+        #[arg(long, value_delimiter = ',', value_parser = wave)]
         waves: Vec<Share>,
         /// How long each wave must stay well
         #[arg(long, value_name = "TIME")]
@@ -141,6 +141,10 @@ pub struct Pace {
     urgent: bool,
 }
 
+fn wave(text: &str) -> Result<Share> {
+    text.parse().map_err(|_| anyhow!("give a number of databases or a percentage, such as 5 or 25%"))
+}
+
 fn label(text: &str) -> Result<(String, String)> {
     let (key, value) = text.split_once("==").or(text.split_once('=')).ok_or(anyhow!("write key=value"))?;
     let (key, value) = (key.trim(), value.trim());
@@ -163,7 +167,7 @@ impl Pace {
 impl Order {
     pub async fn run(self, flags: &Flags, format: Option<Format>) -> Result<()> {
         let (request, manner) =
-            self.request(flags.namespace.as_deref(), &Utc::now().format("%y%m%d-%H%M%S").to_string())?;
+            self.request(flags.namespace.as_deref(), &Utc::now().format("%y%m%d-%H%M%S-%3f").to_string())?;
         request.submit(manner, flags, format).await
     }
 
@@ -216,8 +220,12 @@ impl Order {
                 let spec =
                     pace.spec(json!({"nodeSelector": {"matchLabels": pace.labels(), "matchExpressions": named}}));
                 let which = if nodes.is_empty() { "every node with those labels".into() } else { nodes.join(", ") };
-                let warning =
-                    format!("This cordons {which} until the Migration is deleted, and moves every member off.");
+                let warning = format!(
+                    "This cordons {which} until the Migration is deleted, and moves the members of all namespaces off."
+                );
+                if namespace.is_some() {
+                    eprintln!("warning: -n does not limit a Migration, which empties its nodes of all members");
+                }
                 (Request::new("Migration", format!("migrate-{stamp}"), spec).on(nodes).warn(warning), manner)
             }
             Self::Rollout { release, waves, soak, on_failure, pace, manner } => {
@@ -264,6 +272,7 @@ mod tests {
             ),
             ("backup a --log-only", false, json!({"databaseRef": database, "logOnly": true})),
             ("switchover a", false, json!({"databaseRef": database, "switchover": {}})),
+            ("switchover Database.shoal.dev/a", false, json!({"databaseRef": database, "switchover": {}})),
             ("restart a --member a-2", true, json!({"databaseRef": database, "restart": {"member": "a-2"}})),
             (&format!("restore a --time {at}"), true, json!({"databaseRef": database, "restore": {"time": at}})),
             ("restore a --into b --plan p", false, json!({"plan": "p", "source": {"databaseRef": database}})),
@@ -288,9 +297,14 @@ mod tests {
 
     #[test]
     fn what_is_ambiguous_is_refused() {
-        for line in
-            ["restore a", "restore a --time 2026-12-24T11:00:00", "restore a --into b", "migrate", "rollout r -l a!=b"]
-        {
+        for line in [
+            "restore a",
+            "restore a --time 2026-12-24T11:00:00",
+            "restore a --into b",
+            "migrate",
+            "rollout r -l a!=b",
+            "backup shop/a",
+        ] {
             assert!(request(line).is_err(), "{line}");
         }
     }

@@ -13,7 +13,7 @@ use kube::{ResourceExt, api::LogParams};
 use shoal_api::{Engine, names};
 
 use crate::{
-    cluster::{Cluster, explain},
+    cluster::{Cluster, database_name, explain},
     completion::databases,
     output::print,
 };
@@ -22,7 +22,7 @@ pub const CONTAINER: &str = "engine";
 
 #[derive(clap::Args)]
 pub struct Connect {
-    #[arg(add = databases())]
+    #[arg(add = databases(), value_parser = database_name)]
     name: String,
     /// The member; the leader when left out
     #[arg(long)]
@@ -68,7 +68,7 @@ impl Connect {
 
 #[derive(clap::Args)]
 pub struct Logs {
-    #[arg(add = databases())]
+    #[arg(add = databases(), value_parser = database_name)]
     name: String,
     /// The one member; all of them when left out
     #[arg(long)]
@@ -103,7 +103,11 @@ impl Logs {
         cluster.database(&self.name).await?;
         let api = cluster.here::<Pod>();
         let mut pods = api.list(&kube::api::ListParams::default().labels(&members_of(&self.name))).await?.items;
-        pods.retain(|pod| self.member.as_ref().is_none_or(|member| *member == pod.name_any()));
+        if let Some(member) = &self.member {
+            let all = Vec::from_iter(pods.iter().map(ResourceExt::name_any));
+            ensure!(all.contains(member), "{member} is not among the pods of {}: {}", self.name, all.join(", "));
+            pods.retain(|pod| *member == pod.name_any());
+        }
         let Self { follow, previous, tail, .. } = self;
         let tail_lines = (tail >= 0).then_some(tail);
         let asked = LogParams { container: Some(CONTAINER.into()), follow, previous, tail_lines, ..Default::default() };
@@ -115,7 +119,7 @@ impl Logs {
                 Err(error) => eprintln!("{name}: {}", explain(&error.into())),
             }
         }
-        ensure!(!logs.is_empty(), "no such pod has a log; {}", cluster.hint(&self.name));
+        ensure!(!logs.is_empty(), "no pod has such a log; {}", cluster.hint(&self.name));
         let mut lines = if follow { stream::select_all(logs).boxed() } else { stream::iter(logs).flatten().boxed() };
         while let Some(line) = lines.try_next().await? {
             print(&line)?;

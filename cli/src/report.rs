@@ -25,7 +25,7 @@ use serde_json::{Value, json};
 use shoal_api::names;
 
 use crate::{
-    cluster::{Cluster, explain},
+    cluster::{Cluster, database_name, explain},
     completion::databases,
     output::print,
     pods::CONTAINER,
@@ -37,7 +37,7 @@ const HIDDEN: &str = "(left out)";
 #[derive(clap::Args)]
 pub struct Report {
     /// The one database; all of the namespace when left out
-    #[arg(add = databases())]
+    #[arg(add = databases(), value_parser = database_name)]
     name: Option<String>,
     /// Where to write it
     #[arg(short, long, default_value = "shoal-report.tar.gz")]
@@ -113,6 +113,10 @@ impl Report {
             let found = api.list(&ListParams::default().labels(selector)).await.map_err(Into::into);
             let text = found.and_then(|all| self.sift(&resource.kind, all.items, cluster, &mut ours));
             bundle.add(format!("{}.yaml", resource.plural), text);
+        }
+
+        if !ours.iter().any(|[kind, ..]| kind == "Database") {
+            eprintln!("warning: found no Database in {}", cluster.place());
         }
 
         let managers = Api::<Pod>::namespaced(cluster.client.clone(), &self.manager_namespace);

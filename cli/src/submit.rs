@@ -23,7 +23,7 @@ use kube::{
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use shoal_api::{Backup, Database, Plan, READY, Release, STALLED, Span, Standing};
+use shoal_api::{Backup, Database, Plan, READY, Release, Remark, STALLED, Span, Standing};
 
 use crate::{
     cluster::{Cluster, Flags, explain, if_allowed},
@@ -144,12 +144,18 @@ impl Request {
         if format.is_some() {
             show(format, &ended, String::new)?;
         }
+        for Remark { name, state, message } in Vec::deserialize(&ended.data["status"]["databases"]).unwrap_or_default()
+        {
+            eprintln!("{name}: {state:?}: {}", plain(&message));
+        }
         match outcome {
             Ok(_) if format.is_some() => Ok(()),
             Ok(message) => print(&format!("{it}: {message}")),
             Err(message) if ended.data["status"]["finishedAt"].is_string() => bail!("{it}: {message}"),
             Err(message) => {
-                bail!("{it}: {message}\nIt stays, and goes ahead once that changes. To call it off, delete it.")
+                bail!(
+                    "{it}: {message}\nIt stays, and goes ahead if that changes or you edit it. To call it off, delete it."
+                )
             }
         }
     }
@@ -168,19 +174,21 @@ async fn check_nodes(cluster: &Cluster, names: &[String]) -> Result<()> {
 /// A misspelt name would leave a stalled resource in the way of the corrected command.
 async fn check_names(cluster: &Cluster, spec: &Value) -> Result<()> {
     let backup = ["source", "restore"].into_iter().find_map(|part| spec[part]["backupRef"]["name"].as_str());
-    check_exists(Api::<Plan>::all(cluster.client.clone()), spec["plan"].as_str()).await?;
-    check_exists(Api::<Release>::all(cluster.client.clone()), spec["release"].as_str()).await?;
-    check_exists(cluster.here::<Database>(), spec["source"]["databaseRef"]["name"].as_str()).await?;
-    check_exists(cluster.here::<Backup>(), backup).await
+    let (client, namespace) = (&cluster.client, &cluster.namespace);
+    let archives = format!("one that is gone takes --archive; see `kubectl shoal archives -n {namespace}`");
+    check_exists(Api::<Plan>::all(client.clone()), spec["plan"].as_str(), "see `kubectl shoal plans`").await?;
+    check_exists(Api::<Release>::all(client.clone()), spec["release"].as_str(), "see `kubectl get releases`").await?;
+    check_exists(cluster.here::<Database>(), spec["source"]["databaseRef"]["name"].as_str(), &archives).await?;
+    check_exists(cluster.here::<Backup>(), backup, &format!("see `kubectl get backups -n {namespace}`")).await
 }
 
-async fn check_exists<K>(api: Api<K>, name: Option<&str>) -> Result<()>
+async fn check_exists<K>(api: Api<K>, name: Option<&str>, hint: &str) -> Result<()>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
 {
     let Some(name) = name else { return Ok(()) };
     let is_missing = if_allowed(api.get_metadata_opt(name).await)?.is_some_and(|found| found.is_none());
-    ensure!(!is_missing, "there is no {} {name}; see `kubectl get {}`", K::kind(&()), K::plural(&()));
+    ensure!(!is_missing, "there is no {} {name}; {hint}", K::kind(&()));
     Ok(())
 }
 

@@ -58,7 +58,7 @@ pub fn assess(database: &Database) -> Assessment {
     };
     note(State::Down, down, &way_out);
     let stalled = says(STALLED, holds);
-    note(State::Stalled, stalled, "Do as the message says. Its pods run on as they were meanwhile.");
+    note(State::Stalled, stalled, "Put right what the message names. Any pods that it has run on as they were.");
     let degraded = says(DEGRADED, holds);
     note(
         State::Degraded,

@@ -79,7 +79,10 @@ pub async fn fleet(cluster: &Cluster, format: Option<Format>) -> Result<()> {
     let mut all: Vec<Summary> = cluster.list("").await?.into_iter().map(Summary::of).collect();
     all.sort_by_key(|one| one.assessment.state);
     if all.is_empty() && format.is_none() {
-        eprintln!("There is no Database here. `kubectl shoal create` makes one, and -A looks in every namespace.");
+        eprintln!(
+            "There is no Database in {}. `kubectl shoal create` makes one, and -A looks everywhere.",
+            cluster.place()
+        );
         return Ok(());
     }
     let line = |one: &Summary| {

@@ -87,9 +87,13 @@ async fn a_tenant_runs_a_database_with_the_plugin(tenant: &Tenant) -> Result<()>
         ("status orders -A", "not with -A"),
         ("connect orders --member other-1", "no member of orders"),
         ("logs orders -o json", "leave out -o"),
+        ("logs database/orders --member 1", "orders-1, orders-2"),
         ("archives other", "no archive of other"),
         ("restore orders --backup none-such --yes", "there is no Backup none-such"),
-        (&format!("restore other --into copy --plan {plan}"), "there is no Database other"),
+        (
+            &format!("restore other --into copy --plan {plan}"),
+            "there is no Database other; one that is gone takes --archive",
+        ),
         ("rollout none-such --yes", "there is no Release none-such"),
     ] {
         check_fails(tenant, line, complaint).await?;
@@ -156,6 +160,7 @@ async fn a_tenant_runs_a_database_with_the_plugin(tenant: &Tenant) -> Result<()>
 async fn an_sre_learns_from_the_plugin_how_a_job_ended(tenant: &Tenant) -> Result<()> {
     let outcome = async {
         check_fails(tenant, "migrate node1 no-such-node", "there is no node no-such-node").await?;
+        check_mentions(&attempt(tenant, "migrate node1 --dry-run").await?.stderr, &["-n does not limit"])?;
         tenant.holder("ClusterRoleBinding", "shoal-sre").await?;
         let sre = format!("--as=system:serviceaccount:{}:shoal-sre", tenant.namespace);
         check_fails(tenant, &format!("migrate no-such-node {sre}"), "--yes").await?;
@@ -166,6 +171,9 @@ async fn an_sre_learns_from_the_plugin_how_a_job_ended(tenant: &Tenant) -> Resul
         check_fails(tenant, &format!("migrate no-such-node --yes {sre}"), "To call it off, delete it").await?;
         tenant.provision(1).await?;
         check_mentions(&shoal(tenant, &format!("status orders {sre}")).await?, &["leader"])?;
+        let other = tenant.publish_release("other", "18.6", shoal_lab::PostgresImage::V17).await?;
+        check_fails(tenant, &format!("rollout {other} --yes"), &format!("{}/orders: Skipped: ", tenant.namespace))
+            .await?;
         let release = tenant.publish_release("next", "17.10", shoal_lab::PostgresImage::V17).await?;
         tenant
             .patch("Plan", &tenant.own("orders"), json!({"spec": {"releases": [release, tenant.own("orders")]}}))
