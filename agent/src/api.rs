@@ -11,7 +11,7 @@ use kube::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
-use shoal_api::{Activity, Leadership, Member, Report, Standby, StandbyState, Term};
+use shoal_api::{Activity, Leadership, Member, Quorum, Report, StandbyState, Term};
 use tokio::{
     sync::watch,
     time::{Instant, sleep, sleep_until},
@@ -197,8 +197,12 @@ async fn publish(
             term_began = Some(Instant::now());
         }
         let hush_until = term_began.map_or_else(Instant::now, |began| began + pace.hush());
-        let hushed = Instant::now() < hush_until
-            && written.as_ref().zip(wanted.as_ref()).is_some_and(|(old, new)| !moves_election(old, new));
+        let hushed = match (&written, &wanted, heard.borrow().published()) {
+            (Some(old), Some(new), Published::Register(register)) => {
+                Instant::now() < hush_until && !moves_election(old, new, &register.quorum)
+            }
+            _ => false,
+        };
         if wanted.is_some() && wanted != written && !hushed {
             let body =
                 json!({"apiVersion": Member::api_version(&()), "kind": Member::kind(&()), "status": {"agent": wanted}});
@@ -267,12 +271,13 @@ pub(crate) async fn publish_status<K, T>(
 }
 
 /// Whether a report has news that a database without a serving leader waits for, or takes a complaint back.
-fn moves_election(old: &Report, new: &Report) -> bool {
+fn moves_election(old: &Report, new: &Report, quorum: &Quorum) -> bool {
     let essence = |report: &Report| {
-        // A new leader that lacks replicas admits no client until the quorum has changed.
-        let is_gone =
-            |standby: &&Standby| report.activity == Activity::Promoting && standby.state == StandbyState::Gone;
-        let for_quorum = (report.standbys.iter().filter(is_gone).count(), report.confirmed);
+        let states = || quorum.voters.iter().filter_map(|voter| report.standby(voter));
+        let gone = states().filter(|state| *state == StandbyState::Gone).count();
+        // A leader that lacks replicas commits nothing until the quorum has changed.
+        let is_stuck = report.activity == Activity::Promoting || states().count() - gone < quorum.acks.into();
+        let for_quorum = (if is_stuck { gone } else { 0 }, report.confirmed);
         (report.position, report.complaint, report.elected, report.activity == Activity::Leading, for_quorum)
     };
     let matters = essence(new) != essence(&Report::default());
@@ -284,7 +289,7 @@ mod tests {
     use std::collections::BTreeSet;
 
     use axum::{Router, extract::Request};
-    use shoal_api::{Complaint, CopyId};
+    use shoal_api::{Complaint, CopyId, Standby};
 
     use super::*;
 
@@ -292,10 +297,17 @@ mod tests {
     fn only_what_an_election_waits_for_breaks_the_hush() {
         let report = |term, activity, complaint| Report { term: Term(term), activity, complaint, ..Report::default() };
         let (following, silent) = (Activity::Following, Some(Complaint::LeaderSilent));
-        let gone = vec![Standby { copy: CopyId::new("orders-1", 1), state: StandbyState::Gone }];
+        let quorum = Quorum { voters: ["a-1", "a-2", "a-3"].map(|name| CopyId::new(name, 1)).into(), acks: 1 };
+        let sees = |activity, states: &[StandbyState]| {
+            let standby = |(copy, state): (&CopyId, &StandbyState)| Standby { copy: copy.clone(), state: *state };
+            Report { standbys: quorum.voters.iter().zip(states).map(standby).collect(), ..report(2, activity, None) }
+        };
+        let (current, gone) = (StandbyState::Current, StandbyState::Gone);
         let promoting = report(2, Activity::Promoting, None);
         for (old, new, moves) in [
-            (promoting.clone(), Report { standbys: gone, ..promoting.clone() }, true),
+            (promoting.clone(), sees(Activity::Promoting, &[gone]), true),
+            (sees(Activity::Leading, &[current]), sees(Activity::Leading, &[current, gone]), false),
+            (sees(Activity::Leading, &[current, gone]), sees(Activity::Leading, &[gone, gone]), true),
             (promoting.clone(), Report { confirmed: Some(3), ..promoting }, true),
             (report(1, following, None), report(1, following, silent), true),
             (report(1, following, silent), report(1, following, None), true),
@@ -304,7 +316,7 @@ mod tests {
             (report(2, Activity::Voting, None), report(2, following, None), false),
             (report(2, Activity::Voting, None), report(2, Activity::Leading, None), true),
         ] {
-            assert_eq!(moves_election(&old, &new), moves, "{old:?} to {new:?}");
+            assert_eq!(moves_election(&old, &new, &quorum), moves, "{old:?} to {new:?}");
         }
     }
 
