@@ -49,11 +49,17 @@ fn seconds_or_span(text: &str) -> Result<Duration> {
     Ok(text.parse().map(Span::seconds).or_else(|_| text.parse())?.0)
 }
 
-/// A Database's name, also as kubectl and `create` print it.
-pub fn database_name(typed: &str) -> Result<String> {
-    let (kind, name) = typed.split_once('/').unwrap_or(("database", typed));
-    let is_database = ["database", "databases"].contains(&kind.to_lowercase().trim_end_matches(".shoal.dev"));
-    ensure!(is_database, "give the Database's name alone, and its namespace with -n");
+/// An object's name, also as kubectl and `create` print it.
+pub fn name_of<K: Resource<DynamicType = ()>>(typed: &str) -> Result<String> {
+    let kind = K::kind(&());
+    let (prefix, name) = typed.split_once('/').unwrap_or((&kind, typed));
+    let prefix = prefix.to_lowercase();
+    let prefix = prefix.strip_suffix(&format!(".{}", K::group(&()))).unwrap_or(&prefix);
+    let is_kind = kind.eq_ignore_ascii_case(prefix) || prefix == K::plural(&());
+    ensure!(
+        is_kind && !name.is_empty() && !name.contains('/'),
+        "give the {kind}'s name alone; a namespace goes with -n"
+    );
     Ok(name.to_owned())
 }
 

@@ -14,9 +14,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use cluster::{Cluster, Flags, database_name};
+use cluster::{Cluster, Flags, name_of};
 use completion::databases;
 use output::Format;
+use shoal_api::Database;
 
 /// Look at Shoal's databases, and ask things of them.
 #[derive(Parser)]
@@ -35,14 +36,14 @@ struct CommandLine {
 enum Command {
     /// Whether a database is well, and if not, why and what now; without a name, all of them, worst first
     Status {
-        #[arg(add = databases(), value_parser = database_name)]
+        #[arg(add = databases(), value_parser = name_of::<Database>)]
         name: Option<String>,
     },
     /// The Plans that are on offer
     Plans,
     /// What can be restored
     Archives {
-        #[arg(add = databases(), value_parser = database_name)]
+        #[arg(add = databases(), value_parser = name_of::<Database>)]
         name: Option<String>,
     },
     /// The engine's own shell, as the database's owner

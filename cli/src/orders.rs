@@ -3,11 +3,12 @@
 use anyhow::{Result, anyhow, ensure};
 use chrono::Utc;
 use clap::{ArgGroup, Args, Subcommand};
+use k8s_openapi::api::core::v1::Node;
 use serde_json::{Map, Value, json};
-use shoal_api::{Bytes, Count, Cpu, Moment, OnFailure, Share, Span, Version};
+use shoal_api::{Backup, Bytes, Count, Cpu, Database, Member, Moment, OnFailure, Plan, Release, Share, Span, Version};
 
 use crate::{
-    cluster::{Flags, database_name},
+    cluster::{Flags, name_of},
     completion::databases,
     output::Format,
     submit::{HOST_NAME, Manner, Request},
@@ -17,6 +18,7 @@ use crate::{
 pub enum Order {
     /// Make a database
     Create {
+        #[arg(value_parser = name_of::<Database>)]
         name: String,
         #[command(flatten)]
         shape: Shape,
@@ -25,7 +27,7 @@ pub enum Order {
     },
     /// Take a backup now
     Backup {
-        #[arg(add = databases(), value_parser = database_name)]
+        #[arg(add = databases(), value_parser = name_of::<Database>)]
         name: String,
         /// Only archive the log up to now
         #[arg(long)]
@@ -36,19 +38,19 @@ pub enum Order {
     /// Take a database back to an earlier state, or restore that into a new one
     #[command(group = ArgGroup::new("goal").args(["time", "backup", "into"]).required(true).multiple(true))]
     Restore {
-        #[arg(add = databases(), value_parser = database_name)]
+        #[arg(add = databases(), value_parser = name_of::<Database>)]
         name: String,
         /// The last moment to keep, with its offset, such as 2026-12-24T14:02:00+01:00
         #[arg(long, conflicts_with = "backup")]
         time: Option<String>,
         /// A Backup
-        #[arg(long)]
+        #[arg(long, value_parser = name_of::<Backup>)]
         backup: Option<String>,
         /// The new Database, which needs --plan
-        #[arg(long, requires = "plan", value_name = "NAME")]
+        #[arg(long, requires = "plan", value_parser = name_of::<Database>, value_name = "NAME")]
         into: Option<String>,
         /// Its Plan
-        #[arg(long, requires = "into")]
+        #[arg(long, requires = "into", value_parser = name_of::<Plan>)]
         plan: Option<String>,
         /// From the archive of a database that is gone or down: the last of its name, or the one of this UID
         #[arg(long, requires = "into", conflicts_with = "backup", require_equals = true, value_name = "UID")]
@@ -58,20 +60,20 @@ pub enum Order {
     },
     /// Hand leadership to another member
     Switchover {
-        #[arg(add = databases(), value_parser = database_name)]
+        #[arg(add = databases(), value_parser = name_of::<Database>)]
         name: String,
         /// The member to lead
-        #[arg(long, value_name = "MEMBER")]
+        #[arg(long, value_parser = name_of::<Member>, value_name = "MEMBER")]
         to: Option<String>,
         #[command(flatten)]
         manner: Manner,
     },
     /// Restart the members, one at a time
     Restart {
-        #[arg(add = databases(), value_parser = database_name)]
+        #[arg(add = databases(), value_parser = name_of::<Database>)]
         name: String,
         /// The one member to restart
-        #[arg(long)]
+        #[arg(long, value_parser = name_of::<Member>)]
         member: Option<String>,
         #[command(flatten)]
         manner: Manner,
@@ -79,7 +81,7 @@ pub enum Order {
     /// Cordon nodes, and move every member off them, whatever its namespace; -l chooses nodes
     Migrate {
         /// The nodes, by their label kubernetes.io/hostname
-        #[arg(required_unless_present = "selector")]
+        #[arg(required_unless_present = "selector", value_parser = name_of::<Node>)]
         nodes: Vec<String>,
         #[command(flatten)]
         pace: Pace,
@@ -88,6 +90,7 @@ pub enum Order {
     },
     /// Move databases to a Release, in waves; in all namespaces unless -n names one; -l chooses databases
     Rollout {
+        #[arg(value_parser = name_of::<Release>)]
         release: String,
         /// How many databases have it after each wave, such as 1,25%,100%
         #[arg(long, value_delimiter = ',', value_parser = wave)]
@@ -109,7 +112,7 @@ pub enum Order {
 #[derive(Args)]
 pub struct Shape {
     /// The Plan; `kubectl shoal plans` lists them
-    #[arg(long)]
+    #[arg(long, value_parser = name_of::<Plan>)]
     plan: String,
     /// The engine's version
     #[arg(long)]
@@ -272,7 +275,6 @@ mod tests {
             ),
             ("backup a --log-only", false, json!({"databaseRef": database, "logOnly": true})),
             ("switchover a", false, json!({"databaseRef": database, "switchover": {}})),
-            ("switchover Database.shoal.dev/a", false, json!({"databaseRef": database, "switchover": {}})),
             ("restart a --member a-2", true, json!({"databaseRef": database, "restart": {"member": "a-2"}})),
             (&format!("restore a --time {at}"), true, json!({"databaseRef": database, "restore": {"time": at}})),
             ("restore a --into b --plan p", false, json!({"plan": "p", "source": {"databaseRef": database}})),
@@ -296,6 +298,20 @@ mod tests {
     }
 
     #[test]
+    fn a_name_may_begin_with_its_kind() {
+        for (printed, plain) in [
+            ("create database/a --plan plan.shoal.dev/p", "create a --plan p"),
+            ("switchover Database.shoal.dev/a --to members/a-2", "switchover a --to a-2"),
+            ("restore a --into database/b --plan p --backup backup/x", "restore a --into b --plan p --backup x"),
+            ("migrate node/n1", "migrate n1"),
+            ("rollout release/r", "rollout r"),
+        ] {
+            let (printed, plain) = (request(printed).unwrap(), request(plain).unwrap());
+            assert_eq!((printed.name, printed.spec), (plain.name, plain.spec));
+        }
+    }
+
+    #[test]
     fn what_is_ambiguous_is_refused() {
         for line in [
             "restore a",
@@ -304,6 +320,9 @@ mod tests {
             "migrate",
             "rollout r -l a!=b",
             "backup shop/a",
+            "backup database/",
+            "backup database/a/b",
+            "rollout plan/r",
         ] {
             assert!(request(line).is_err(), "{line}");
         }

@@ -10,10 +10,10 @@ use anyhow::{Context, Result, ensure};
 use futures::{AsyncBufRead, AsyncBufReadExt, Stream, StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{ResourceExt, api::LogParams};
-use shoal_api::{Engine, names};
+use shoal_api::{Database, Engine, Member, names};
 
 use crate::{
-    cluster::{Cluster, database_name, explain},
+    cluster::{Cluster, explain, name_of},
     completion::databases,
     output::print,
 };
@@ -22,10 +22,10 @@ pub const CONTAINER: &str = "engine";
 
 #[derive(clap::Args)]
 pub struct Connect {
-    #[arg(add = databases(), value_parser = database_name)]
+    #[arg(add = databases(), value_parser = name_of::<Database>)]
     name: String,
     /// The member; the leader when left out
-    #[arg(long)]
+    #[arg(long, value_parser = name_of::<Member>)]
     member: Option<String>,
     /// Arguments for the shell, after `--`
     #[arg(last = true)]
@@ -68,10 +68,10 @@ impl Connect {
 
 #[derive(clap::Args)]
 pub struct Logs {
-    #[arg(add = databases(), value_parser = database_name)]
+    #[arg(add = databases(), value_parser = name_of::<Database>)]
     name: String,
     /// The one member; all of them when left out
-    #[arg(long)]
+    #[arg(long, value_parser = name_of::<Member>)]
     member: Option<String>,
     /// Go on printing
     #[arg(short, long)]

@@ -22,10 +22,10 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, LogParams},
 };
 use serde_json::{Value, json};
-use shoal_api::names;
+use shoal_api::{Database, names};
 
 use crate::{
-    cluster::{Cluster, database_name, explain},
+    cluster::{Cluster, explain, name_of},
     completion::databases,
     output::print,
     pods::CONTAINER,
@@ -37,7 +37,7 @@ const HIDDEN: &str = "(left out)";
 #[derive(clap::Args)]
 pub struct Report {
     /// The one database; all of the namespace when left out
-    #[arg(add = databases(), value_parser = database_name)]
+    #[arg(add = databases(), value_parser = name_of::<Database>)]
     name: Option<String>,
     /// Where to write it
     #[arg(short, long, default_value = "shoal-report.tar.gz")]

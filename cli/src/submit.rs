@@ -58,7 +58,7 @@ enum DryRun {
 /// A resource to make.
 pub struct Request {
     kind: &'static str,
-    name: String,
+    pub name: String,
     pub spec: Value,
     /// What its user has to agree to.
     pub warning: Option<String>,
