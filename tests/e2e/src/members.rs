@@ -48,7 +48,6 @@ impl Db {
         Ok(self.tenant.get("Member", member).await?["status"]["agent"].take())
     }
 
-    /// The copy on a member's volume. A rewind keeps it, and a clone makes another.
     /// What its agent exports.
     pub async fn metrics(&self, member: &str) -> Result<Metrics> {
         let url = format!("--raw=/api/v1/namespaces/{}/pods/{member}:8009/proxy/metrics", self.tenant.namespace);
@@ -56,6 +55,7 @@ impl Db {
         metrics.add(member, &self.tenant.kubectl(&["get", &url]).await?).map(|()| metrics)
     }
 
+    /// The copy on a member's volume. A rewind keeps it, and a clone makes another.
     pub async fn copy(&self, member: &str) -> Result<String> {
         Ok(self.report(member).await?["copy"].as_str().with_context(|| format!("{member} has no copy"))?.to_owned())
     }
