@@ -71,12 +71,14 @@ const DEADLINE: Duration = Duration::from_secs(600);
 const SLOW: Duration = Duration::from_secs(40);
 
 /// The tests that run only when asked for, as `[long]`.
-const LONG: [&str; 16] = [
+const LONG: [&str; 17] = [
     // They wait for the clock.
     "an_absent_api_server_stops_no_write_and_causes_no_election",
     "a_healthy_database_causes_no_write_for_a_minute",
     "a_long_outage_of_the_store_shrinks_the_window_and_fills_neither_disk_nor_memory",
     "short_certificates_are_renewed_with_no_failed_handshake",
+    // It guards the soak.
+    "the_ledger_of_a_soak_is_read_whole",
     // They start a whole cluster, a virtual machine, or many members.
     "a_restart_of_the_whole_cluster_heals_unaided",
     "databases_come_back_on_a_new_cluster",

@@ -14,7 +14,8 @@ use shoal_lab::{
 tests! {
     Namespace:
         an_import_gains_a_replica_before_its_leader_is_touched,
-        memory_is_bounded_and_tenants_cannot_reconfigure;
+        memory_is_bounded_and_tenants_cannot_reconfigure,
+        the_ledger_of_a_soak_is_read_whole;
     Cluster:
         a_deposed_leader_takes_no_write_and_a_foreign_one_gives_no_data;
 }
@@ -267,4 +268,27 @@ async fn misdirect_a_replica(db: &Db, other: &Db) -> Result<()> {
     lab.heal_all().await?;
     check_follows(db, &replica, &leader, &["before", "during", "later"]).await?;
     other.await_notes(Route::ReadWrite, &["foreign"]).await
+}
+
+async fn the_ledger_of_a_soak_is_read_whole(tenant: &Tenant) -> Result<()> {
+    const ROWS: i64 = 1_000_000;
+    let plan = tenant.offer(Redis, json!({})).await?;
+    let db = tenant
+        .start(
+            "orders",
+            &plan,
+            json!({"members": 1, "resources": {"requests": {"memory": "1Gi"}, "limits": {"memory": "1Gi"}}}),
+        )
+        .await?;
+    let (ledger, mut session) = (db.light_ledger().await?, leader_session(&db).await?);
+    // They sort before the rows that the ledger writes, which so come last.
+    let old: Vec<(i64, i64)> = (-ROWS..0).map(|row| (row, row)).collect();
+    for rows in old.chunks(10_000) {
+        redis::cmd("ZADD").arg(format!("ledger:{}", ledger.run())).arg(rows).exec_async(&mut session).await?;
+    }
+    let present = db.binding().await?.session(Route::ReadWrite).await?.rows(ledger.run()).await?;
+    ensure_eq!(present.range(..0).count(), old.len());
+    let report = ledger.finish().await?;
+    ensure!(report.lost.is_empty(), "{report:?}");
+    Ok(())
 }

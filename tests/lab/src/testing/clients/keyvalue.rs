@@ -15,6 +15,8 @@ use crate::{Binding, Outcome, Route};
 
 /// Below every patience, so that a missing replica does not look like a dead connection.
 const WAIT_MILLISECONDS: u32 = 800;
+/// Patience bounds a whole reply, and an hour's rows in one would outlast it.
+const PAGE: usize = 5000;
 
 impl Binding {
     /// Connects to Valkey or Redis through a Service, by the Secret's `uri`.
@@ -117,10 +119,20 @@ impl Session for Keys {
 
     fn rows(&self, run: i64) -> BoxFuture<'_, Result<BTreeSet<i64>>> {
         Box::pin(async move {
-            let rows: Vec<i64> = self.ask(cmd("ZRANGE").arg(key(run)).arg(0).arg(-1)).await?;
+            let mut rows = BTreeSet::new();
+            loop {
+                let after = rows.last().map_or("-inf".into(), |last| format!("({last}"));
+                let mut range = cmd("ZRANGE");
+                range.arg(key(run)).arg(after).arg(&["+inf", "BYSCORE", "LIMIT", "0"]).arg(PAGE);
+                let page: Vec<i64> = self.ask(&range).await?;
+                rows.extend(&page);
+                if page.len() < PAGE {
+                    break;
+                }
+            }
             // A deposed leader may still answer, from rows that are out of date.
             self.followers().await?;
-            Ok(rows.into_iter().collect())
+            Ok(rows)
         })
     }
 
