@@ -78,6 +78,8 @@ async fn damage_fails_a_drill_and_a_restore_and_both_say_where(tenant: &Tenant) 
     archive.write(middle, sound).await?;
 
     // A page that rots on the volume is backed up as it is, and only the engine's own check can tell.
+    // Autovacuum must find nothing to do, or it would log a sound image of the page, which the drill replays.
+    db.admin("orders-1", &["vacuum (freeze, analyze) fish"]).await?;
     let file = db.admin("orders-1", &["checkpoint", "select pg_relation_filepath('fish')"]).await?;
     let rot = "printf rot | dd of=/var/lib/shoal/pgdata/$1 bs=1 seek=20000 conv=notrunc 2>/dev/null";
     db.shell("orders-1", rot, &[&file]).await?;
