@@ -5,7 +5,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use redis::aio::MultiplexedConnection;
 use serde_json::json;
-use shoal_e2e::{Db, Managers, Tenant, check_mentions, command, ensure_eq, info, small, step, until, with_memory};
+use shoal_e2e::{
+    Db, Managers, Tenant, check_mentions, check_nothing_lost, command, ensure_eq, info, small, step, until, with_memory,
+};
 use shoal_lab::{
     Engine::{Redis, Valkey},
     Peer, Route,
@@ -273,13 +275,7 @@ async fn misdirect_a_replica(db: &Db, other: &Db) -> Result<()> {
 async fn the_ledger_of_a_soak_is_read_whole(tenant: &Tenant) -> Result<()> {
     const ROWS: i64 = 1_000_000;
     let plan = tenant.offer(Redis, json!({})).await?;
-    let db = tenant
-        .start(
-            "orders",
-            &plan,
-            json!({"members": 1, "resources": {"requests": {"memory": "1Gi"}, "limits": {"memory": "1Gi"}}}),
-        )
-        .await?;
+    let db = tenant.start("orders", &plan, json!({"members": 1, "resources": with_memory(1024)})).await?;
     let (ledger, mut session) = (db.light_ledger().await?, leader_session(&db).await?);
     // They sort before the rows that the ledger writes, which so come last.
     let old: Vec<(i64, i64)> = (-ROWS..0).map(|row| (row, row)).collect();
@@ -288,7 +284,5 @@ async fn the_ledger_of_a_soak_is_read_whole(tenant: &Tenant) -> Result<()> {
     }
     let present = db.binding().await?.session(Route::ReadWrite).await?.rows(ledger.run()).await?;
     ensure_eq!(present.range(..0).count(), old.len());
-    let report = ledger.finish().await?;
-    ensure!(report.lost.is_empty(), "{report:?}");
-    Ok(())
+    check_nothing_lost(ledger).await
 }
