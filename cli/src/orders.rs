@@ -169,6 +169,9 @@ impl Pace {
 
 impl Order {
     pub async fn run(self, flags: &Flags, format: Option<Format>) -> Result<()> {
+        if matches!(self, Self::Migrate { .. }) && flags.namespace.is_some() {
+            eprintln!("warning: -n does not limit a Migration, which empties its nodes of all members");
+        }
         let (request, manner) =
             self.request(flags.namespace.as_deref(), &Utc::now().format("%y%m%d-%H%M%S-%3f").to_string())?;
         request.submit(manner, flags, format).await
@@ -226,9 +229,6 @@ impl Order {
                 let warning = format!(
                     "This cordons {which} until the Migration is deleted, and moves the members of all namespaces off."
                 );
-                if namespace.is_some() {
-                    eprintln!("warning: -n does not limit a Migration, which empties its nodes of all members");
-                }
                 (Request::new("Migration", format!("migrate-{stamp}"), spec).on(nodes).warn(warning), manner)
             }
             Self::Rollout { release, waves, soak, on_failure, pace, manner } => {
