@@ -46,9 +46,7 @@ impl Managers {
 
     /// Fetches a path from a replica's own port.
     pub async fn fetch(&self, pod: &str, path: &str) -> Result<String> {
-        let url = format!("--raw=/api/v1/namespaces/{MANAGER_NAMESPACE}/pods/{pod}:8080/proxy{path}");
-        // The API server may hold a connection to the pod from before its node lost power.
-        self.lab.kubectl(&["get", "--request-timeout=10s", &url]).await
+        self.lab.proxied(&format!("namespaces/{MANAGER_NAMESPACE}/pods/{pod}:8080/proxy{path}")).await
     }
 
     /// The sum, over all replicas, of the series that start with `series`.

@@ -50,9 +50,9 @@ impl Db {
 
     /// What its agent exports.
     pub async fn metrics(&self, member: &str) -> Result<Metrics> {
-        let url = format!("--raw=/api/v1/namespaces/{}/pods/{member}:8009/proxy/metrics", self.tenant.namespace);
+        let path = format!("namespaces/{}/pods/{member}:8009/proxy/metrics", self.tenant.namespace);
         let mut metrics = Metrics::default();
-        metrics.add(member, &self.tenant.kubectl(&["get", &url]).await?).map(|()| metrics)
+        metrics.add(member, &self.tenant.lab.proxied(&path).await?).map(|()| metrics)
     }
 
     /// The copy on a member's volume. A rewind keeps it, and a clone makes another.

@@ -116,7 +116,7 @@ impl Lab {
             let state = self.kubectl(&["get", "node", &node.to_string(), shown]).await?;
             let held_back = state.contains("/not-ready") || state.contains("/unreachable");
             ensure!(state.starts_with("True") && !held_back, "its readiness and taints are `{state}`");
-            self.kubectl(&["get", &format!("--raw=/api/v1/nodes/{node}/proxy/healthz")]).await.map(drop)
+            self.proxied(&format!("nodes/{node}/proxy/healthz")).await.map(drop)
         })
         .await
     }

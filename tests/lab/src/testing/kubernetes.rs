@@ -80,6 +80,12 @@ impl Lab {
         self.kubectl_command().args(arguments).run().await
     }
 
+    /// What a pod or a node answers through the API server's proxy. `path` is below `/api/v1`.
+    pub async fn proxied(&self, path: &str) -> Result<String> {
+        // The API server may hold a connection from before the node lost power, on which no answer ever comes.
+        self.kubectl(&["get", "--request-timeout=10s", &format!("--raw=/api/v1/{path}")]).await
+    }
+
     /// helm's standard output, or an error with its complaint.
     pub async fn helm(&self, arguments: &[&str]) -> Result<String> {
         self.helm_command().args(arguments).run().await

@@ -40,8 +40,8 @@ impl Lab {
         let mut metrics = Metrics::default();
         for pod in self.kubectl(&["get", "pods", "--namespace=shoal-system", managers, names]).await?.split_whitespace()
         {
-            let url = format!("--raw=/api/v1/namespaces/shoal-system/pods/{pod}:8080/proxy/metrics");
-            metrics.add(pod, &self.kubectl(&["get", &url]).await?)?;
+            metrics
+                .add(pod, &self.proxied(&format!("namespaces/shoal-system/pods/{pod}:8080/proxy/metrics")).await?)?;
         }
         Ok(metrics)
     }
