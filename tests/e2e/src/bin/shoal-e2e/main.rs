@@ -71,9 +71,10 @@ const DEADLINE: Duration = Duration::from_secs(600);
 const SLOW: Duration = Duration::from_secs(40);
 
 /// The tests that run only when asked for, as `[long]`.
-const LONG: [&str; 17] = [
+const LONG: [&str; 18] = [
     // They wait for the clock.
     "an_absent_api_server_stops_no_write_and_causes_no_election",
+    "agents_renew_their_watches_at_different_times",
     "a_healthy_database_causes_no_write_for_a_minute",
     "a_long_outage_of_the_store_shrinks_the_window_and_fills_neither_disk_nor_memory",
     "short_certificates_are_renewed_with_no_failed_handshake",

@@ -6,14 +6,15 @@ use anyhow::{Context, Result, ensure};
 use chrono::{DateTime, Utc};
 use serde_json::json;
 use shoal_e2e::{Db, Managers, PATIENCE, Tenant, await_writes, check_nothing_lost, ensure_eq, name_of, text, until};
-use shoal_lab::{Peer, Route};
+use shoal_lab::{Metrics, Peer, Route, eventually};
 use tokio::time::{sleep, timeout};
 
 tests! {
     Cluster:
         an_isolated_leader_acknowledges_nothing_and_is_rewound,
         a_one_way_partition_loses_nothing,
-        an_absent_api_server_stops_no_write_and_causes_no_election;
+        an_absent_api_server_stops_no_write_and_causes_no_election,
+        agents_renew_their_watches_at_different_times;
 }
 
 async fn an_isolated_leader_acknowledges_nothing_and_is_rewound(tenant: &Tenant) -> Result<()> {
@@ -118,4 +119,31 @@ async fn check_one_backup_made_up(db: &Db, returned_at: DateTime<Utc>) -> Result
     .await?;
     ensure_eq!(late.len(), 1);
     db.await_backup(&name_of(&late[0])).await.map(drop)
+}
+
+/// The API server times each watch as it ends. Only agents watch a single Member.
+async fn agents_renew_their_watches_at_different_times(tenant: &Tenant) -> Result<()> {
+    const SHORTEST: f64 = 199.0;
+    let ended = async || {
+        let all = tenant.lab.kubectl(&["get", "--raw=/metrics"]).await?;
+        let labels = [r#"resource="members""#, r#"scope="resource""#, r#"verb="WATCH""#];
+        let mut metrics = Metrics::default();
+        for line in all.lines().filter(|line| labels.iter().all(|label| line.contains(label))) {
+            metrics.add("apiserver", line)?;
+        }
+        anyhow::Ok(["count", "sum"].map(|part| metrics.sum(&format!("apiserver_request_duration_seconds_{part}"))))
+    };
+    tenant.provision(7).await?;
+    let seen = tokio::sync::Mutex::new((ended().await?, Vec::<f64>::new()));
+    eventually("two whole watches differ in length", Duration::from_secs(300), || async {
+        let (before, lengths) = &mut *seen.lock().await;
+        let now = ended().await?;
+        let [count, seconds] = [now[0] - before[0], now[1] - before[1]];
+        *before = now;
+        // A shorter one was ended by its pod, and not by its time.
+        lengths.extend(Some(seconds / count).filter(|length| count == 1.0 && *length > SHORTEST));
+        ensure!(lengths.iter().any(|length| (length - lengths[0]).abs() > 2.0), "they took {lengths:?} s");
+        Ok(())
+    })
+    .await
 }
