@@ -12,7 +12,7 @@
 FROM rust:1.95 AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --release --locked --bin shoal-manager --bin shoal-agent \
+RUN cargo build --release --locked --package shoal-manager --package shoal-agent \
     && cd "target/$(rustc --print host-tuple)/release" \
     && install -D --target-directory=/out shoal-manager shoal-agent
 

@@ -8,7 +8,8 @@ use k8s_openapi::api::core::v1::{PersistentVolume, Pod};
 use kube::api::ListParams;
 use kube::{Api, Client};
 use serde_json::json;
-use shoal_lab::{Binding, Lab, eventually};
+use shoal_lab::{Lab, eventually};
+use shoal_testkit::Binding;
 
 use crate::contender::{Contender, MEMBERS, NAME};
 
@@ -32,7 +33,7 @@ impl Arena {
     /// Also removes whatever an interrupted benchmark left.
     pub async fn open() -> Result<Self> {
         let lab = Lab::new()?;
-        let arena = Self { client: lab.client().await?, lab };
+        let arena = Self { client: shoal_testkit::admin_client(&lab).await?, lab };
         arena.clear().await?;
         Ok(arena)
     }

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use shoal_lab::{Database, Run, progress};
+use shoal_lab::{Run, progress};
+use shoal_testkit::Database;
 
 use crate::Options;
 use crate::arena::{Arena, PATIENCE, Site};

@@ -1,7 +1,7 @@
 //! pgbench, aimed at one database.
 
 use anyhow::Result;
-use shoal_lab::Binding;
+use shoal_testkit::Binding;
 use tempfile::NamedTempFile;
 use tokio::process::Command;
 

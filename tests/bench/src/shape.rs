@@ -7,7 +7,8 @@ use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::Api;
 use kube::api::ListParams;
 use serde_json::{Value, json};
-use shoal_lab::{Engine, Route, eventually};
+use shoal_lab::{Engine, eventually};
+use shoal_testkit::Route;
 
 use crate::arena::{PATIENCE, Site};
 use crate::shoal::Shoal;

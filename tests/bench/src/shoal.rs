@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result};
 use serde_json::json;
-use shoal_lab::{Database, Engine, shoal_api};
+use shoal_lab::Engine;
+use shoal_testkit::{Database, shoal_api};
 
 use crate::arena::{PATIENCE, Site};
 use crate::contender::{Contender, MEMBERS, NAME};

@@ -20,6 +20,6 @@ impl Tenant {
 
     /// The same for any token.
     pub async fn bearer(&self, token: &str) -> Result<Objects> {
-        Ok(Objects { client: self.lab.client_with(token).await?, namespace: self.namespace.clone() })
+        Ok(Objects { client: shoal_testkit::token_client(&self.lab, token).await?, namespace: self.namespace.clone() })
     }
 }

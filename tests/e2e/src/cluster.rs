@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use kube::api::DeleteParams;
 use serde_json::{Value, json};
@@ -13,7 +13,6 @@ use crate::{Objects, Tenant, check_condition, ensure_eq, name_of, text, until};
 pub const MANAGER_NAMESPACE: &str = "shoal-system";
 /// The name of the Deployment and of its Lease.
 const MANAGER: &str = "shoal-manager";
-const REPLICAS: usize = 2;
 
 /// The installed manager's replicas.
 pub struct Managers {
@@ -30,6 +29,8 @@ impl Deref for Managers {
 }
 
 impl Managers {
+    pub const REPLICAS: usize = 2;
+
     pub fn of(tenant: &Tenant) -> Self {
         let objects = Objects { client: tenant.client.clone(), namespace: MANAGER_NAMESPACE.into() };
         Self { lab: tenant.lab.clone(), objects }
@@ -42,6 +43,16 @@ impl Managers {
     /// Who holds the Lease; empty if no one does.
     pub async fn lease_holder(&self) -> Result<String> {
         Ok(text(&self.get("Lease", MANAGER).await?["spec"]["holderIdentity"]))
+    }
+
+    /// Waits until a replica holds the Lease, and returns its node.
+    pub async fn await_leader_node(&self) -> Result<Node> {
+        until("a manager holds the Lease", || async {
+            let holder = self.lease_holder().await?;
+            let pod = self.pods().await?.into_iter().find(|pod| holder.starts_with(&name_of(pod)));
+            text(&pod.with_context(|| format!("its holder is `{holder}`"))?["spec"]["nodeName"]).parse()
+        })
+        .await
     }
 
     /// Fetches a path from a replica's own port.
@@ -89,7 +100,7 @@ impl Managers {
     /// Waits until all replicas are ready on different nodes, so that no one node's fault takes them all.
     pub async fn await_spread(&self) -> Result<()> {
         until("the managers are on different nodes", || async {
-            self.await_ready(REPLICAS).await?;
+            self.await_ready(Self::REPLICAS).await?;
             let pods = self.pods().await?;
             let shared = pods.windows(2).find(|pair| pair[0]["spec"]["nodeName"] == pair[1]["spec"]["nodeName"]);
             let Some(pair) = shared else { return Ok(()) };
@@ -124,6 +135,6 @@ pub async fn restore(tenant: &Tenant) -> Result<()> {
     }))
     .await?;
     let managers = Managers::of(tenant);
-    managers.scale(REPLICAS).await?;
+    managers.scale(Managers::REPLICAS).await?;
     managers.await_spread().await
 }

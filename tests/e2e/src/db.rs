@@ -6,7 +6,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use mongodb::bson::doc;
 use serde_json::{Value, json};
-use shoal_lab::{Binding, Database, Engine, Ledger, Route, Session};
+use shoal_lab::Engine;
+use shoal_testkit::{Binding, Database, Ledger, Route, Session};
 use tokio_postgres::Client;
 
 use crate::{Tenant, check_condition, ensure_eq, items, name_of, text, until};

@@ -9,6 +9,7 @@ mod cluster;
 mod db;
 mod engines;
 mod gateway;
+pub mod harness;
 mod keyvalue;
 mod members;
 mod objects;
@@ -27,12 +28,14 @@ pub use cluster::{MANAGER_NAMESPACE, Managers, restore};
 pub use db::Db;
 pub use engines::{small, step, with_memory};
 pub use gateway::{Flow, Gateway};
+pub use harness::Outage;
 pub use keyvalue::{command, info};
 pub use objects::{Objects, check_condition, items, name_of, text};
 pub use operation::Operation;
 pub use pods::Visitor;
 pub use saturation::{fill_connections, saturate};
-use shoal_lab::Ledger;
+pub use shoal_e2e_macros::e2e;
+use shoal_testkit::Ledger;
 pub use store::{flip_a_bit, keys, raw};
 pub use tenant::{Reach, Tenant};
 pub use users::{answer, await_ended, check_denied, log_in};
@@ -45,7 +48,7 @@ pub async fn until<T, F: Future<Output = Result<T>>>(description: &str, attempt:
     shoal_lab::eventually(description, PATIENCE, attempt).await
 }
 
-/// A binary of the workspace that `cargo lab` built before it started this one. Cargo may be busy with other work by now.
+/// A binary of the workspace that `cargo lab` built before it started this one.
 pub fn built(binary: &str) -> Result<std::path::PathBuf> {
     Ok(std::env::current_exe()?.with_file_name(binary))
 }

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use kube::api::DeleteParams;
-use serde_json::Value;
+use serde_json::{Value, json};
 use shoal_lab::{Metrics, Node};
 
 use crate::{Db, ensure_eq, name_of, text, until};
@@ -85,6 +85,15 @@ impl Db {
 
     pub async fn member_on(&self, node: Node) -> Result<String> {
         self.members_on(node).await?.pop().with_context(|| format!("no member is on {node}"))
+    }
+
+    /// Has its member on a node lead, and waits until all three members are up again.
+    pub async fn lead_from(&self, node: Node) -> Result<()> {
+        let member = self.member_on(node).await?;
+        if self.leader().await? != member {
+            self.operate(json!({"switchover": {"to": member}})).await?;
+        }
+        self.await_whole(3).await
     }
 
     /// Waits until it has no member on a node.

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use shoal_lab::{Route, Run, progress};
+use shoal_lab::{Run, progress};
+use shoal_testkit::Route;
 use tokio::process::Command;
 use tokio_postgres::Client;
 use tokio_postgres::error::SqlState;

@@ -42,7 +42,10 @@ impl Tenant {
         let lab = Lab::new()?;
         let stem: String = name.replace('_', "-").chars().take(28).collect();
         let namespace = format!("{}-{:04x}", stem.trim_end_matches('-'), rand::random::<u16>());
-        let tenant = Self { objects: Objects { client: lab.client().await?, namespace: namespace.clone() }, lab };
+        let tenant = Self {
+            objects: Objects { client: shoal_testkit::admin_client(&lab).await?, namespace: namespace.clone() },
+            lab,
+        };
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         tenant.create("Namespace", json!({"metadata": {"name": namespace, "labels": labels}})).await?;
 
@@ -78,9 +81,9 @@ impl Tenant {
         let own = self.own_selector();
         if reach == Reach::Cluster {
             restore(self).await?;
-            self.delete_all("Migration", &own).await?;
-            self.await_none("Migration", &own).await?;
         }
+        self.delete_all("Migration", &own).await?;
+        self.await_none("Migration", &own).await?;
         // The namespace's own controller would begin only after some seconds.
         self.delete_all("Database", "").await?;
         self.delete_all("Formation", "").await?;

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use shoal_lab::{Binding, Route};
+use shoal_testkit::{Binding, Route};
 use tokio_postgres::{Client, SimpleQueryMessage};
 
 use crate::{Db, Tenant, check_mentions, until};

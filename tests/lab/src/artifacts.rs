@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::machine::files;
 use crate::product::{RELEASE, binary_recipe};
-use crate::{Lab, Run, outside, progress};
+use crate::{Lab, PRODUCT, Run, outside, progress};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const HEADING: &str = "# Generated from the Helm chart. Do not edit.\n";
@@ -53,9 +53,8 @@ impl Lab {
         let registry = repository_prefix(registry)?;
         self.check_machine()?;
         self.install_tools().await?;
-        let profile = if is_optimised { "release" } else { "dev" };
         let [manager, agent, plugin] =
-            self.build_with(profile, ["shoal-manager", "shoal-agent", "kubectl-shoal"]).await?;
+            if is_optimised { self.build_optimised(PRODUCT).await? } else { self.build(PRODUCT).await? };
         let scratch = tempfile::tempdir_in(self.home())?;
         let reference = |part: &str| format!("{registry}/shoal-{part}:{VERSION}");
         let recipe = |part, name, binary, layers| binary_recipe(reference(part), name, binary, layers, scratch.path());

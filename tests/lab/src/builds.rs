@@ -1,6 +1,5 @@
 //! Compiles this checkout, or a revision of it.
 
-use std::ffi::OsStr;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -16,19 +15,16 @@ use crate::{Lab, Run, outside, progress};
 pub const EARLIER_VARIABLE: &str = "SHOAL_EARLIER";
 /// Tells the tests of a release where its artifacts are, with what `cargo install` made in `bin`.
 pub const ARTIFACTS_VARIABLE: &str = "SHOAL_ARTIFACTS";
-/// For builds that nothing measures.
-const UNOPTIMISED: [&str; 1] = ["--config=profile.dev.opt-level=0"];
+/// The git revision that the test of upgrades starts from.
+pub const LAST_RELEASE: &str = "d3a7292";
+/// The programs that ship. Each is in a package of the same name.
+pub const PRODUCT: [&str; 3] = ["shoal-manager", "shoal-agent", "kubectl-shoal"];
 
 impl Lab {
     /// Cargo, in the checkout.
     pub fn cargo(&self) -> Command {
-        self.in_checkout(std::env::var_os("CARGO").unwrap_or("cargo".into()))
-    }
-
-    /// A program that may run Cargo, in the checkout.
-    pub fn in_checkout(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = outside("env");
-        command.arg("--chdir").arg(self.repository()).arg(program);
+        command.arg("--chdir").arg(self.repository()).arg(std::env::var_os("CARGO").unwrap_or("cargo".into()));
         // `cargo run` describes our own package in these; build scripts that watch them would all run again.
         for (name, _) in std::env::vars_os() {
             if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
@@ -40,42 +36,75 @@ impl Lab {
 
     /// Builds binaries of the workspace and returns their paths.
     pub async fn build<const N: usize>(&self, binaries: [&str; N]) -> Result<[PathBuf; N]> {
-        self.build_with("dev", binaries).await
-    }
-
-    /// Like [`Lab::build`], with one of Cargo's profiles.
-    pub async fn build_with<const N: usize>(&self, profile: &str, binaries: [&str; N]) -> Result<[PathBuf; N]> {
-        progress(format_args!("Building {}", binaries.join(" and ")));
+        progress(format_args!("Building {}", binaries.join(", ")));
         let mut cargo = self.cargo();
-        cargo.args(["build", "--profile", profile]);
+        cargo.arg("build");
         executables(cargo, binaries).await
     }
 
-    /// Builds a git revision apart from the checkout. Returns a folder with its `source`, and its programs in `bin`.
+    /// Builds some of [`PRODUCT`] as they ship: optimised, and without the features that only tests turn on.
+    pub async fn build_optimised<const N: usize>(&self, binaries: [&str; N]) -> Result<[PathBuf; N]> {
+        progress(format_args!("Building {} with the release profile", binaries.join(", ")));
+        let mut cargo = self.cargo();
+        cargo.args(["build", "--release"]).args(PRODUCT.map(|package| format!("--package={package}")));
+        executables(cargo, binaries).await
+    }
+
+    /// Builds a git revision, once for each commit. Returns a folder with its `source`, and its programs in `bin`.
     pub async fn build_earlier(&self, revision: &str) -> Result<PathBuf> {
+        let git = || {
+            let mut git = outside("git");
+            git.arg("-C").arg(self.repository());
+            git
+        };
+        let commit =
+            git().args(["rev-parse", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")]).run().await;
+        let commit =
+            commit.with_context(|| format!("this checkout has no revision {revision}; fetch its whole history"))?;
+        let folder = self.repository().join("target/earlier").join(commit.trim());
+        let (source, archive, draft) = (folder.join("source"), folder.join("source.tar"), folder.join("bin.draft"));
+        if folder.join("bin").exists() {
+            return Ok(folder);
+        }
+
         progress(format_args!("Building Shoal at {revision}"));
-        let folder = self.repository().join("target/earlier");
-        let (source, archive) = (folder.join("source"), folder.join("source.tar"));
-        files::remove(&source)?;
-        std::fs::create_dir_all(&source)?;
-        let mut git = outside("git");
-        git.arg("-C").arg(self.repository()).args(["archive", "--output"]).arg(&archive);
-        git.args(["--end-of-options", revision]).run().await?;
+        files::remove(&folder)?;
+        std::fs::create_dir_all(&draft)?;
+        git().args(["archive", "--output"]).arg(&archive).arg(commit.trim()).run().await?;
         let mut tar = tar::Archive::new(File::open(archive)?);
         // Cargo would take files that are older than its last build for unchanged.
         tar.set_preserve_mtime(false);
         tar.unpack(&source)?;
 
         let programs = ["shoal-manager", "shoal-agent"];
-        let mut cargo = self.cargo();
-        cargo.args(["build", "--locked", "--manifest-path"]).arg(source.join("Cargo.toml"));
-        cargo.arg("--target-dir").arg(folder.join("target")).args(UNOPTIMISED);
-        let built = executables(cargo, programs).await?;
-        std::fs::create_dir_all(folder.join("bin"))?;
+        let built = executables(self.cargo_build_apart(&source, &folder.join("target")).await?, programs).await?;
         for (program, path) in programs.into_iter().zip(built) {
-            std::fs::copy(path, folder.join("bin").join(program))?;
+            std::fs::copy(path, draft.join(program))?;
         }
+        std::fs::rename(draft, folder.join("bin"))?;
         Ok(folder)
+    }
+
+    /// `cargo build` of another copy of the workspace into `target`. It reuses the checkout's compiled dependencies.
+    async fn cargo_build_apart(&self, source: &Path, target: &Path) -> Result<Command> {
+        let metadata = async |workspace: &Path| -> Result<Value> {
+            let mut cargo = self.cargo();
+            cargo.args(["metadata", "--format-version=1", "--no-deps", "--manifest-path"]);
+            Ok(serde_json::from_str(&cargo.arg(workspace.join("Cargo.toml")).run().await?)?)
+        };
+        let mut cargo = self.cargo();
+        cargo
+            .args(["build", "--locked", "--manifest-path"])
+            .arg(source.join("Cargo.toml"))
+            .arg("--target-dir")
+            .arg(target);
+        cargo.arg(format!("--config=build.build-dir={}", metadata(self.repository()).await?["build_directory"]));
+        for package in metadata(source).await?["packages"].as_array().context("the workspace has no packages")? {
+            // Cargo tells the two copies of a package apart by their profiles alone, so these must differ from the checkout's.
+            let settings = ["opt-level=0", "incremental=false", "codegen-units=4"];
+            cargo.args(settings.map(|setting| format!("--config=profile.dev.package.{}.{setting}", package["name"])));
+        }
+        Ok(cargo)
     }
 
     /// Runs `cargo install --git` on the checkout's last commit, as someone would who has no checkout. The manager is then
@@ -84,7 +113,8 @@ impl Lab {
         progress("Installing the manager from git");
         let mut cargo = self.cargo();
         cargo.args(["install", "shoal-manager", "--debug", "--locked", "--force", "--git"]);
-        cargo.arg(format!("file://{}", self.repository().display())).arg("--root").arg(folder).args(UNOPTIMISED);
+        cargo.arg(format!("file://{}", self.repository().display())).arg("--root").arg(folder);
+        cargo.arg("--config=profile.dev.opt-level=0");
         cargo.arg("--target-dir").arg(self.repository().join("target/installed"));
         ensure!(cargo.status().await?.success(), "the build failed");
         Ok(())
@@ -95,7 +125,13 @@ impl Lab {
 async fn executables<const N: usize>(mut cargo: Command, binaries: [&str; N]) -> Result<[PathBuf; N]> {
     cargo.arg("--message-format=json-render-diagnostics");
     cargo.args(binaries.iter().flat_map(|binary| ["--bin", binary]));
-    let output = cargo.stdout(Stdio::piped()).spawn().context("cannot start cargo")?.wait_with_output().await?;
+    let output = cargo
+        .stdout(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()
+        .context("cannot start cargo")?
+        .wait_with_output()
+        .await?;
     ensure!(output.status.success(), "the build failed");
 
     let mut paths = binaries.map(|_| PathBuf::new());

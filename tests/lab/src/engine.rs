@@ -17,7 +17,8 @@ pub enum Engine {
 impl Engine {
     pub const ALL: [Self; 4] = [Self::PostgreSQL, Self::Valkey, Self::Redis, Self::MongoDB];
 
-    pub(crate) fn of_type(name: &str) -> Result<Self> {
+    /// The engine that the `type` of a connection Secret names.
+    pub fn of_type(name: &str) -> Result<Self> {
         Self::ALL.into_iter().find(|engine| engine.to_string() == name).with_context(|| format!("{name} is no engine"))
     }
 

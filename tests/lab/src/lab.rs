@@ -1,5 +1,6 @@
 //! The handle on a lab, and where its files are.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
@@ -11,10 +12,13 @@ use crate::machine::files::short_digest;
 #[derive(Clone, Debug)]
 pub struct Lab {
     home: PathBuf,
+    /// Ends the names of its state folder, namespaces and cgroups. Empty but for [`Lab::second`].
+    suffix: String,
 }
 
 impl Lab {
-    pub(crate) const HOME_VARIABLE: &str = "SHOAL_LAB_HOME";
+    const HOME_VARIABLE: &str = "SHOAL_LAB_HOME";
+    const SUFFIX_VARIABLE: &str = "SHOAL_LAB_SUFFIX";
 
     /// The lab in `$SHOAL_LAB_HOME`, or else in `~/.cache/shoal-lab`.
     pub fn new() -> Result<Self> {
@@ -22,7 +26,18 @@ impl Lab {
             Some(home) => std::path::absolute(home)?,
             None => std::env::home_dir().context("set HOME or SHOAL_LAB_HOME")?.join(".cache/shoal-lab"),
         };
-        Ok(Self { home })
+        Ok(Self { home, suffix: std::env::var(Self::SUFFIX_VARIABLE).unwrap_or_default() })
+    }
+
+    /// A second lab, which shares this one's tools and images and nothing else. The tests that need only an API server
+    /// run there, and so leave the cluster alone.
+    pub fn second(&self) -> Self {
+        Self { home: self.home.clone(), suffix: "-2".into() }
+    }
+
+    /// The environment variables under which [`Lab::new`] gives this lab in another process.
+    pub(crate) fn variables(&self) -> [(&'static str, &OsStr); 2] {
+        [(Self::HOME_VARIABLE, self.home.as_ref()), (Self::SUFFIX_VARIABLE, self.suffix.as_ref())]
     }
 
     /// The checkout that this program was built from.
@@ -43,7 +58,7 @@ impl Lab {
 
     /// Everything that `down` removes.
     pub(crate) fn state(&self) -> PathBuf {
-        self.home.join("state")
+        self.home.join(format!("state{}", self.suffix))
     }
 
     /// The logs of the control plane and the nodes.
@@ -53,7 +68,7 @@ impl Lab {
 
     /// Prefixes namespaces and cgroups, so that labs with different homes do not touch each other.
     pub(crate) fn id(&self) -> String {
-        format!("shoal-lab-{}", short_digest(self.home.as_os_str().as_encoded_bytes()))
+        format!("shoal-lab-{}{}", short_digest(self.home.as_os_str().as_encoded_bytes()), self.suffix)
     }
 
     /// Excludes other holders of `name`, in any process, until the result is dropped.

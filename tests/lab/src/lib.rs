@@ -1,37 +1,36 @@
-//! A real multi-node Kubernetes on one Linux machine, and what tests need in order to use and abuse it.
+//! A real multi-node Kubernetes on one Linux machine, and the faults that tests inject into it.
 //!
-//! Everything hangs off [`Lab`]. Calls that open a connection themselves ([`Lab::client`], [`Binding`], [`Ledger`])
-//! work only in a process started by `cargo lab run`, `test`, `bench` or `chaos`; the rest work from anywhere.
+//! Everything hangs off [`Lab`], and works from inside or outside the lab's network. Clients that open connections
+//! themselves are in `shoal-testkit`.
 
 mod artifacts;
 mod builds;
 mod cluster;
 mod engine;
 pub mod images;
+mod inspection;
 mod lab;
 mod machine;
 mod product;
-mod testing;
+mod selection;
 mod wait;
 
-pub use builds::{ARTIFACTS_VARIABLE, EARLIER_VARIABLE};
+pub use builds::{ARTIFACTS_VARIABLE, EARLIER_VARIABLE, LAST_RELEASE, PRODUCT};
+pub use cluster::disks::SMALLEST_DISK;
+pub use cluster::init;
 pub use cluster::network::{HUB, Peer};
 pub use cluster::node::Node;
 pub use cluster::object_store::{OBJECT_STORE, StoreLogin};
-pub use cluster::{init, provisioner};
+pub use cluster::storage::PROVISIONER;
 pub use engine::Engine;
 pub use images::engines::EngineImage;
 pub use images::postgres::PostgresImage;
+pub use inspection::audit::{AuditLog, Write};
+pub use inspection::metrics::Metrics;
 pub use lab::Lab;
-pub use machine::command::{Output, Run, outside};
+pub use machine::command::{Output, Run, is_inside, outside};
 pub use machine::tools::Kubernetes;
-pub use testing::audit::{AuditLog, Write};
-pub use testing::binding::{Binding, Route};
-pub use testing::clients::Session;
-pub use testing::database::{Database, shoal_api};
-pub use testing::ledger::{Ledger, Outcome, Report};
-pub use testing::metrics::Metrics;
-pub use testing::readers::{Readers, Sightings};
+pub use selection::{Environment, Selection, Shard};
 pub use wait::eventually;
 
 /// Tells the person at the terminal what takes the time.

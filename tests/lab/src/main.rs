@@ -1,6 +1,8 @@
 //! `cargo lab`.
 
+mod benchmarks;
 mod demo;
+mod start;
 mod suites;
 
 use std::ffi::OsString;
@@ -9,7 +11,10 @@ use std::process::{ExitCode, ExitStatus};
 
 use anyhow::Result;
 use clap::Parser;
-use shoal_lab::{Engine, Kubernetes, Lab, Node, init, progress, provisioner};
+use shoal_lab::{Environment, Kubernetes, LAST_RELEASE, Lab, Node, Selection, init, progress};
+
+use crate::start::Images;
+use crate::suites::Suite;
 
 /// A real three-node Kubernetes on this machine, with Shoal built from this checkout.
 #[derive(Parser)]
@@ -28,7 +33,7 @@ enum Command {
     },
     /// Remove everything but the cached tools and images
     Down,
-    /// Run a command on the cluster's network, with kubectl and its plugin, helm, psql, pgbench, valkey-cli and redis-cli
+    /// Run a command on the cluster's network, with kubectl and its plugin, helm, PostgreSQL's clients, valkey-cli and redis-cli
     Run {
         program: OsString,
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -42,21 +47,18 @@ enum Command {
     Cut { node: Node },
     /// Plug a node's network cable back in
     Heal { node: Node },
-    /// Run all but the long tests, or the end-to-end tests that match a filter, such as '[long]'
+    /// Run format, Clippy and `cargo test`, and then the core end-to-end tests on a new cluster
     Test {
-        /// A further check to run beside the cluster's tests, as a shell command
-        #[arg(long, value_name = "COMMAND", conflicts_with = "filter")]
-        meanwhile: Option<String>,
-        /// Run the core end-to-end tests, or those that match the filter, on this version of Kubernetes
-        #[arg(long, value_name = "VERSION", conflicts_with = "meanwhile")]
-        kubernetes: Option<Kubernetes>,
-        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-        filter: Vec<OsString>,
+        /// The version of Kubernetes. A cluster of another is replaced
+        #[arg(long, value_name = "VERSION", default_value_t)]
+        kubernetes: Kubernetes,
+        #[command(flatten)]
+        selection: Selection,
     },
     /// Install a git revision on a new cluster, and test the upgrade to this checkout under load
     Earlier {
         /// The last release, unless you name another
-        #[arg(default_value = "3c5cbf9")]
+        #[arg(default_value = LAST_RELEASE)]
         revision: String,
     },
     /// Build the images, the chart and the manifests of a release
@@ -88,8 +90,6 @@ enum Command {
     #[command(hide = true)]
     Init { node: Node },
     #[command(hide = true)]
-    Provision,
-    #[command(hide = true)]
     DemoInside { namespace: String },
 }
 
@@ -108,23 +108,23 @@ async fn execute(command: Command) -> Result<ExitCode> {
     let lab = Lab::new()?;
     match command {
         Command::Demo => {
-            up(&lab, &lab.kubernetes()).await?;
+            start::shoal(&lab, &lab.kubernetes(), Images::Catalog).await?;
             return lab.run_inside(std::env::current_exe()?, &["demo-inside", "default"]).await.map(exit_code);
         }
         Command::Up { without_shoal, kubernetes } => {
             let version = kubernetes.unwrap_or(lab.kubernetes());
             if without_shoal {
-                lab.up(&version).await?
+                start::cluster(&lab, &version).await?
             } else {
-                up(&lab, &version).await?;
-                // Tests and benchmarks load what they need, but a person may apply any Plan of the catalog.
-                for engine in Engine::ALL {
-                    lab.load_engine(engine).await?;
-                }
+                start::shoal(&lab, &version, Images::Catalog).await?
             }
             progress("The lab is up; try `cargo lab run -- kubectl get pods --all-namespaces`");
         }
-        Command::Down => lab.down().await?,
+        Command::Down => {
+            // An interrupted test run may have left it.
+            lab.second().down().await?;
+            lab.down().await?;
+        }
         Command::Run { program, arguments } => return lab.run_inside(program, &arguments).await.map(exit_code),
         Command::Stop { node } => lab.stop_node(node).await?,
         Command::Start { node } => {
@@ -133,38 +133,30 @@ async fn execute(command: Command) -> Result<ExitCode> {
         }
         Command::Cut { node } => lab.cut_node(node).await?,
         Command::Heal { node } => lab.heal_node(node).await?,
-        Command::Test { meanwhile, kubernetes: None, filter } if filter.is_empty() => {
-            return suites::run_usual(&lab, meanwhile).await;
-        }
-        Command::Test { kubernetes, filter, .. } => {
-            let filter = if filter.is_empty() { vec![suites::CORE.into()] } else { filter };
-            return suites::run_end_to_end(&lab, &kubernetes.unwrap_or_default(), &filter).await;
-        }
-        Command::Earlier { revision } => return suites::run_upgrade(&lab, &revision).await,
+        Command::Test { kubernetes, selection } => Suite { lab: &lab, kubernetes, selection }.run().await?,
+        Command::Earlier { revision } => all_tests(&lab).run_only(Environment::EarlierRelease, &revision).await?,
         Command::Release { registry, output } => {
             lab.build_release(&registry, &std::path::absolute(&output)?, true).await?;
             progress(format_args!("The release is in {}", output.display()));
         }
-        Command::Outside => return suites::run_outside(&lab).await,
+        Command::Outside => all_tests(&lab).run_only(Environment::Artifacts, LAST_RELEASE).await?,
         Command::Render => {
             lab.kustomize_files().await?.iter().try_for_each(|(path, text)| std::fs::write(path, text))?;
         }
         Command::Bench { arguments } if arguments.iter().any(|word| word == "fleet") => {
-            return suites::run_fleet(&lab, &arguments).await;
+            return benchmarks::run_fleet(&lab, &arguments).await.map(exit_code);
         }
-        Command::Bench { arguments } => return suites::run(&lab, "shoal-bench", &arguments).await,
-        Command::Chaos { arguments } => return suites::run(&lab, "shoal-chaos", &arguments).await,
+        Command::Bench { arguments } => return benchmarks::run(&lab, "shoal-bench", &arguments).await.map(exit_code),
+        Command::Chaos { arguments } => return benchmarks::run(&lab, "shoal-chaos", &arguments).await.map(exit_code),
         Command::Boot { node } => match init::boot(&lab, node)? {},
         Command::Init { node } => match init::init(&lab, node)? {},
-        Command::Provision => provisioner::serve(&lab).await?,
         Command::DemoInside { namespace } => demo::show(&lab, &namespace).await?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-async fn up(lab: &Lab, version: &Kubernetes) -> Result<()> {
-    lab.up(version).await?;
-    lab.install_shoal().await
+fn all_tests(lab: &Lab) -> Suite<'_> {
+    Suite { lab, kubernetes: Kubernetes::default(), selection: Selection { all: true, ..Selection::default() } }
 }
 
 fn exit_code(status: ExitStatus) -> ExitCode {

@@ -27,17 +27,24 @@ impl Lab {
         self.state().join("values.json")
     }
 
-    /// Builds and loads Shoal's images, and puts the store's keys in its namespace. Returns the agent's image.
-    pub async fn load_shoal(&self) -> Result<Image> {
-        let [manager, agent, plugin] = self.build(["shoal-manager", "shoal-agent", "kubectl-shoal"]).await?;
+    /// Builds the parts of Shoal's images that need none of its programs.
+    pub async fn prepare_shoal_images(&self) -> Result<()> {
+        self.helm_layer().await?;
+        self.nftables_layers().await?;
+        self.load_image(&self.pooler_image().await?).await
+    }
+
+    /// Loads Shoal's images with these builds of [`crate::PRODUCT`], and puts the store's keys in its namespace. Returns the
+    /// agent's image.
+    pub async fn load_shoal(&self, [manager, agent, plugin]: &[PathBuf; 3]) -> Result<Image> {
         for name in ["kubectl-shoal", "kubectl_complete-shoal"] {
-            files::link(&plugin, &self.clients().join(name))?;
+            files::link(plugin, &self.clients().join(name))?;
         }
         // The agent's tag is fixed, because a database keeps the agent image that it was created with.
         let (manager, node, agent) = tokio::try_join!(
-            self.load_manager("shoal-manager", &manager),
-            async { self.load_binary("shoal-node", &manager, None, self.nftables_layers().await?).await },
-            self.load_binary("shoal-agent", &agent, Some("dev"), Vec::new()),
+            self.load_manager("shoal-manager", manager),
+            self.load_node_manager("shoal-node", manager),
+            self.load_binary("shoal-agent", agent, Some("dev"), Vec::new()),
         )?;
         let pooler = self.pooler_image().await?;
         self.load_image(&pooler).await?;
@@ -81,10 +88,10 @@ impl Lab {
         helm.arg("--set=manager.replicas=0,crds.upgrade=false").run().await.map(drop)
     }
 
-    /// Builds, loads and installs Shoal, its catalog and an ObjectStore. Whatever has changed is restarted.
-    pub async fn install_shoal(&self) -> Result<()> {
+    /// Loads and installs Shoal, its catalog and an ObjectStore. Whatever has changed is restarted.
+    pub async fn install_shoal(&self, programs: &[PathBuf; 3]) -> Result<()> {
         let _installing = self.lock("lifecycle").await?;
-        let agent = self.load_shoal().await?;
+        let agent = self.load_shoal(programs).await?;
 
         progress("Installing the chart");
         // An interrupted Helm leaves a record that blocks every later one.
@@ -104,6 +111,11 @@ impl Lab {
     /// Loads an image of a manager, with what that needs beside its binary.
     pub async fn load_manager(&self, name: &str, binary: &Path) -> Result<Image> {
         self.load_binary(name, binary, None, vec![self.helm_layer().await?]).await
+    }
+
+    /// Loads an image of a manager for the nodes' DaemonSet.
+    pub async fn load_node_manager(&self, name: &str, binary: &Path) -> Result<Image> {
+        self.load_binary(name, binary, None, self.nftables_layers().await?).await
     }
 
     /// Loads an image that holds one binary, over these `layers`. Without a `tag`, the binary's digest serves.

@@ -1,96 +1,142 @@
-//! Running tests, benchmarks and chaos against a lab that has this checkout's Shoal.
+//! `cargo lab test`: the checks that need no cluster, and then the end-to-end tests in each environment that they need.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
-use shoal_lab::{ARTIFACTS_VARIABLE, EARLIER_VARIABLE, Kubernetes, Lab, Output, Run, progress};
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use shoal_lab::{
+    ARTIFACTS_VARIABLE, EARLIER_VARIABLE, Environment, Kubernetes, LAST_RELEASE, Lab, PRODUCT, Run, Selection, progress,
+};
+use tokio::process::Command;
 
-use crate::{exit_code, up};
+use crate::start::{self, Images};
 
-/// What the names of the long tests begin with.
-const LONG: &str = "[long]";
-/// The filter for the tests that every supported version of Kubernetes must pass.
-pub const CORE: &str = "[core]";
+/// What part 1 of every run without a filter begins with, as Cargo's arguments. The quickest is first.
+const CHECKS: [&str; 3] = ["fmt --all --check", "clippy --all-targets -- -D warnings", "test"];
+/// The tests that only `--all` runs. Each takes the part of its seeds that `SHOAL_SHARD` names.
+const SLOW_CHECKS: &str = "test --tests -- --ignored";
 
-/// Runs one of the workspace's binaries.
-pub async fn run(lab: &Lab, binary: &str, arguments: &[OsString]) -> Result<ExitCode> {
-    up(lab, &Kubernetes::default()).await?;
-    let [program] = lab.build([binary]).await?;
-    lab.run_inside(program, arguments).await.map(exit_code)
+pub struct Suite<'a> {
+    pub lab: &'a Lab,
+    pub kubernetes: Kubernetes,
+    pub selection: Selection,
 }
 
-/// Runs the benchmark that brings its own nodes. Real ones could not bear what it leaves, so the lab ends with it.
-pub async fn run_fleet(lab: &Lab, arguments: &[OsString]) -> Result<ExitCode> {
-    let [program] = lab.build(["shoal-bench"]).await?;
-    lab.build_with("release", ["shoal-manager"]).await?;
-    lab.up_bare(&Kubernetes::default()).await?;
-    let measure = async {
-        lab.install_without_pods().await?;
-        // Each simulated agent keeps two connections.
-        let with_files = ["-c".into(), r#"ulimit -n "$(ulimit -Hn)" && exec "$0" "$@""#.into(), program.into()];
-        lab.run_inside("sh", &[&with_files, arguments].concat()).await
-    };
-    let status = measure.await;
-    lab.down().await?;
-    status.map(exit_code)
-}
-
-/// Builds the end-to-end tests, and the example that one of them runs.
-async fn build_tests(lab: &Lab) -> Result<PathBuf> {
-    lab.build(["shoal-e2e", "cache-manager"]).await.map(|[tests, _]| tests)
-}
-
-pub async fn run_end_to_end(lab: &Lab, version: &Kubernetes, filter: &[OsString]) -> Result<ExitCode> {
-    up(lab, version).await?;
-    lab.run_inside(build_tests(lab).await?, filter).await.map(exit_code)
-}
-
-pub async fn run_upgrade(lab: &Lab, revision: &str) -> Result<ExitCode> {
-    run_without_shoal(lab, EARLIER_VARIABLE, &lab.build_earlier(revision).await?, "releases::upgrading_shoal").await
-}
-
-pub async fn run_outside(lab: &Lab) -> Result<ExitCode> {
-    let folder = lab.repository().join("target/outside");
-    lab.build_release("lab.test/release", &folder, false).await?;
-    lab.install_from_git(&folder).await?;
-    run_without_shoal(lab, ARTIFACTS_VARIABLE, &folder, "artifacts::").await
-}
-
-/// Runs tests that install Shoal themselves, from what is in `folder`, on a new cluster.
-async fn run_without_shoal(lab: &Lab, variable: &str, folder: &Path, filter: &str) -> Result<ExitCode> {
-    let program = build_tests(lab).await?;
-    lab.down().await?;
-    lab.up(&Kubernetes::default()).await?;
-    lab.load_shoal().await?;
-    let mut setting = OsString::from(format!("{variable}="));
-    setting.push(folder);
-    lab.run_inside("env", &[setting, program.into(), filter.into()]).await.map(exit_code)
-}
-
-/// Runs all but the long tests. The checks that need no cluster share the processors with them.
-pub async fn run_usual(lab: &Lab, meanwhile: Option<String>) -> Result<ExitCode> {
-    up(lab, &Kubernetes::default()).await?;
-    let program = build_tests(lab).await?;
-    let (end_to_end, checks) = tokio::try_join!(lab.run_inside(&program, &["--skip", LONG]), check(lab, meanwhile))?;
-    progress("The checks that need no cluster said this");
-    checks.iter().for_each(|check| print!("{}{}", check.stderr, check.stdout));
-
-    let parts = [
-        (end_to_end.success(), "end-to-end tests"),
-        (checks.iter().all(|check| check.success), "checks that need no cluster"),
-    ];
-    let failed: Vec<&str> = parts.into_iter().filter(|(passed, _)| !passed).map(|(_, part)| part).collect();
-    ensure!(failed.is_empty(), "see above for what failed among the {}", failed.join(", and the "));
-    progress(format_args!("Everything passed; `cargo lab test '{LONG}'` runs the long tests"));
-    Ok(ExitCode::SUCCESS)
-}
-
-async fn check(lab: &Lab, further: Option<String>) -> Result<Vec<Output>> {
-    let mut outputs = Vec::new();
-    for script in ["cargo test --workspace"].into_iter().chain(further.as_deref()) {
-        outputs.push(lab.in_checkout("nice").args(["-n", "19", "sh", "-c", script]).capture("").await?);
+impl Suite<'_> {
+    /// Stops at the first stage that fails.
+    pub async fn run(&self) -> Result<()> {
+        let (started, shard) = (Instant::now(), self.selection.shard.unwrap_or_default());
+        let is_unfiltered = self.selection.filters.is_empty();
+        let mut stages = Stages::default();
+        if is_unfiltered && shard.number == 1 {
+            for check in CHECKS {
+                stages.run(format!("cargo {check}"), self.cargo(check)).await?;
+            }
+        }
+        let program = stages.run("Building the end-to-end tests".into(), self.build_tests()).await?;
+        for environment in self.environments(&program).await? {
+            let tests = self.run_in(environment, &program, LAST_RELEASE);
+            stages.run(format!("End-to-end tests in the environment {environment:?}"), tests).await?;
+        }
+        if is_unfiltered && self.selection.all {
+            // An idle cluster would take processor time from them.
+            self.lab.down().await?;
+            stages.run(format!("cargo {SLOW_CHECKS}"), self.cargo(SLOW_CHECKS)).await?;
+        }
+        progress(format_args!("Everything passed in {} s", started.elapsed().as_secs()));
+        stages.0.iter().for_each(|(name, took)| eprintln!("{:>6} s  {name}", took.as_secs()));
+        Ok(())
     }
-    Ok(outputs)
+
+    /// Runs the end-to-end tests of one environment, and no other stage. An earlier release is built from `revision`.
+    pub async fn run_only(&self, environment: Environment, revision: &str) -> Result<()> {
+        self.run_in(environment, &self.build_tests().await?, revision).await
+    }
+
+    async fn cargo(&self, arguments: &str) -> Result<()> {
+        let mut cargo = self.lab.cargo();
+        cargo.args(arguments.split(' ')).env("SHOAL_SHARD", self.selection.shard.unwrap_or_default().to_string());
+        ensure!(cargo.status().await.context("cannot start cargo")?.success(), "see its output above");
+        Ok(())
+    }
+
+    /// Builds the end-to-end tests and every program that they run, and meanwhile installs the lab's tools.
+    async fn build_tests(&self) -> Result<PathBuf> {
+        self.lab.check_machine()?;
+        let [manager, agent, plugin] = PRODUCT;
+        let build = self.lab.build(["shoal-e2e", "cache-manager", manager, agent, plugin]);
+        let [tests, ..] = start::side_by_side(build, self.lab.install_tools()).await?;
+        Ok(tests)
+    }
+
+    /// The environments that the selected tests need.
+    async fn environments(&self, program: &Path) -> Result<Vec<Environment>> {
+        let output = Command::new(program).args(self.selection.arguments()).capture("").await?;
+        ensure!(output.success, "{}", output.stderr.trim().trim_start_matches("error: "));
+        output.stdout.lines().map(|name| Environment::from_str(name, false).map_err(anyhow::Error::msg)).collect()
+    }
+
+    async fn run_in(&self, environment: Environment, program: &Path, revision: &str) -> Result<()> {
+        let run = async |lab: &Lab, variable: Option<(&str, &Path)>| {
+            let mut words =
+                Vec::from_iter(variable.map(|(name, path)| [name.as_ref(), path.as_os_str()].join("=".as_ref())));
+            words.extend([program.into(), format!("--environment={environment:?}").into()]);
+            words.extend(self.selection.arguments().into_iter().map(OsString::from));
+            ensure!(lab.run_inside("env", &words).await?.success(), "see the failed tests above");
+            Ok(())
+        };
+        let lab = self.lab;
+        match environment {
+            Environment::ApiServer => {
+                let second = lab.second();
+                let tests = async {
+                    second.up_bare(&self.kubernetes).await?;
+                    // Kubernetes' controllers fill in the aggregated roles.
+                    second.start_api_server().await?;
+                    second.install_without_pods().await?;
+                    run(&second, None).await
+                };
+                let result = tests.await;
+                result.and(second.down().await)
+            }
+            Environment::Artifacts => {
+                let folder = lab.repository().join("target/outside");
+                lab.down().await?;
+                lab.build_release("lab.test/release", &folder, false).await?;
+                lab.install_from_git(&folder).await?;
+                self.start_without_shoal().await?;
+                run(lab, Some((ARTIFACTS_VARIABLE, &folder))).await
+            }
+            Environment::EarlierRelease => {
+                lab.down().await?;
+                let folder = start::side_by_side(lab.build_earlier(revision), self.start_without_shoal()).await?;
+                run(lab, Some((EARLIER_VARIABLE, &folder))).await
+            }
+            Environment::Cluster => {
+                start::shoal(lab, &self.kubernetes, Images::Default).await?;
+                run(lab, None).await
+            }
+        }
+    }
+
+    async fn start_without_shoal(&self) -> Result<()> {
+        let programs = start::cluster_and_programs(self.lab, &self.kubernetes, Images::Default).await?;
+        self.lab.load_shoal(&programs).await.map(drop)
+    }
+}
+
+/// The name and the duration of each stage that has passed.
+#[derive(Default)]
+struct Stages(Vec<(String, Duration)>);
+
+impl Stages {
+    async fn run<T>(&mut self, name: String, work: impl Future<Output = Result<T>>) -> Result<T> {
+        progress(&name);
+        let started = Instant::now();
+        let value = work.await.with_context(|| format!("the stage `{name}` failed"))?;
+        self.0.push((name, started.elapsed()));
+        Ok(value)
+    }
 }

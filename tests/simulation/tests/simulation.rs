@@ -1,15 +1,24 @@
 //! The promises hold in every schedule, and fail without any one of the protocol's rules.
 //!
 //! `SHOAL_SEED=N` replays one schedule and prints its trace. `SHOAL_SEEDS=FROM..TO` runs other seeds than the usual.
+//! `SHOAL_SHARD=K/N`, which `cargo lab test --all` sets, gives the tests that it alone runs one part of their seeds.
 
 use std::{env, ops::Range};
 
-use shoal_simulation::{Fault, Fault::*, Sabotage, Schedule, search};
+use shoal_simulation::{Fault, Fault::*, Findings, Sabotage, Schedule, search};
 
-const SEEDS: Range<u64> = 0..10_000;
+const QUICK_SEEDS: Range<u64> = 0..500;
+const ALL_SEEDS: Range<u64> = 0..10_000;
 
 fn number(text: &str) -> u64 {
-    text.parse().unwrap_or_else(|_| panic!("{text} is not a seed"))
+    text.parse().unwrap_or_else(|_| panic!("{text} is not a number"))
+}
+
+/// The part of `0..count` that belongs to this shard.
+fn shard_of(count: u64) -> Range<u64> {
+    let shard = env::var("SHOAL_SHARD").unwrap_or("1/1".into());
+    let (part, parts) = shard.split_once('/').expect("SHOAL_SHARD is K/N");
+    count * (number(part) - 1) / number(parts)..count * number(part) / number(parts)
 }
 
 #[test]
@@ -19,11 +28,23 @@ fn every_schedule_keeps_the_promises() {
         println!("{}", run.trace.join("\n"));
         return assert_eq!(run.violation, None);
     }
-    let seeds = env::var("SHOAL_SEEDS").map_or(SEEDS, |range| {
-        let (from, to) = range.split_once("..").expect("SHOAL_SEEDS is FROM..TO");
-        number(from)..number(to)
-    });
-    let found = search(Schedule::default(), seeds.clone(), 20);
+    match env::var("SHOAL_SEEDS") {
+        Ok(range) => {
+            let (from, to) = range.split_once("..").expect("SHOAL_SEEDS is FROM..TO");
+            keep_the_promises(number(from)..number(to));
+        }
+        Err(_) => assert_eventful(&keep_the_promises(QUICK_SEEDS)),
+    }
+}
+
+#[test]
+#[ignore = "cargo lab test --all runs it"]
+fn ten_thousand_schedules_keep_the_promises() {
+    assert_eventful(&keep_the_promises(shard_of(ALL_SEEDS.end)));
+}
+
+fn keep_the_promises(seeds: Range<u64>) -> Findings {
+    let found = search(Schedule::default(), seeds, 20);
     println!(
         "{} schedules: {} faults, {} elections, {} commits, {} recoveries",
         found.schedules,
@@ -38,15 +59,27 @@ fn every_schedule_keeps_the_promises() {
         found.failures.iter().for_each(|(seed, violation)| println!("seed {seed}: {violation}"));
         panic!("replay with: SHOAL_SEED={seed} cargo test --test simulation every_schedule -- --nocapture");
     }
-    if seeds == SEEDS {
-        let rare = |fault: &&Fault| found.faults.get(fault).is_none_or(|count| *count < 100);
-        assert_eq!(Fault::EVENTS.iter().find(rare), None, "a fault hardly ever strikes");
-        assert!(found.elections > found.schedules / 2 && found.commits > found.schedules * 10, "too little happens");
-    }
+    found
+}
+
+fn assert_eventful(found: &Findings) {
+    let rare = |fault: &&Fault| found.faults.get(fault).is_none_or(|count| *count * 100 < found.schedules);
+    assert_eq!(Fault::EVENTS.iter().find(rare), None, "a fault hardly ever strikes: {:?}", found.faults);
+    assert!(found.elections > found.schedules / 2 && found.commits > found.schedules * 10, "too little happens");
 }
 
 #[test]
 fn migrations_rollouts_edits_and_faults_go_together() {
+    go_together(0..50);
+}
+
+#[test]
+#[ignore = "cargo lab test --all runs it"]
+fn migrations_rollouts_edits_and_faults_go_together_in_a_thousand_schedules() {
+    go_together(shard_of(1000));
+}
+
+fn go_together(seeds: Range<u64>) {
     let focus = &[
         Migration,
         Migration,
@@ -61,7 +94,7 @@ fn migrations_rollouts_edits_and_faults_go_together() {
         CrashAfterWrite,
     ];
     let pattern = Schedule { focus, ..Schedule::default() };
-    if let Some((&seed, violation)) = search(pattern, 0..1000, 1).failures.first_key_value() {
+    if let Some((&seed, violation)) = search(pattern, seeds, 1).failures.first_key_value() {
         panic!("{}\nseed {seed}: {violation}", Schedule { seed, ..pattern }.run(true).trace.join("\n"));
     }
 }
@@ -77,20 +110,25 @@ fn a_seed_replays_exactly() {
     }
 }
 
-/// Finds a schedule that fails without the rule, and is sound with it. `focus` only shortens the search.
-fn is_needed(sabotage: Sabotage, members: u8, focus: &'static [Fault]) {
-    let pattern = Schedule { seed: 0, sabotage: Some(sabotage), focus, members: Some(members) };
-    let found = search(pattern, SEEDS, 1);
-    let (&seed, violation) = found.failures.first_key_value().expect("no schedule fails without the rule");
+/// The schedule of this seed fails without the rule, and is sound with it. `focus` makes such seeds easier to find.
+///
+/// A change to the protocol or the model can change what a seed does. The test then fails, and names another seed.
+fn is_needed(sabotage: Sabotage, seed: u64, members: u8, focus: &'static [Fault]) {
+    let pattern = Schedule { seed, sabotage: Some(sabotage), focus, members: Some(members) };
+    let Some(violation) = search(pattern, seed..seed + 1, 1).failures.remove(&seed) else {
+        let other =
+            search(pattern, ALL_SEEDS, 1).failures.into_keys().next().expect("no schedule fails without the rule");
+        panic!("seed {seed} no longer fails with {sabotage:?}; pin seed {other} in its place");
+    };
     println!("{sabotage:?}, seed {seed}: {violation}");
-    assert_eq!(Schedule { seed, sabotage: None, ..pattern }.run(false).violation, None, "seed {seed}, with the rule");
+    assert_eq!(Schedule { sabotage: None, ..pattern }.run(false).violation, None, "seed {seed}, with the rule");
 }
 
 macro_rules! rules {
-    ($($test:ident: $sabotage:ident, $members:literal, $focus:expr;)+) => {$(
+    ($($test:ident: $sabotage:ident, seed $seed:literal, members $members:literal, $focus:expr;)+) => {$(
         #[test]
         fn $test() {
-            is_needed(Sabotage::$sabotage, $members, &$focus);
+            is_needed(Sabotage::$sabotage, $seed, $members, &$focus);
         }
     )+};
 }
@@ -99,19 +137,19 @@ mod rule {
     use super::*;
 
     rules! {
-        a_wiped_disk_is_a_new_copy: WipedDiskKeepsItsName, 3, [Isolation, Wipe, StaleRead];
-        a_rewound_copy_votes_only_once_consistent: RewoundCopyVotesAtOnce, 3, [EngineCrash, Isolation, PowerCut];
-        the_register_outlives_a_restart: RegisterForgotten, 3, [Isolation, AgentCrash, StaleRead];
-        an_engine_starts_with_no_upstream: StartsWithOldUpstream, 3, [Isolation, EngineCrash];
-        a_vote_waits_for_the_receiver_to_be_gone: ReceiverOutlivesDetach, 3, [Isolation];
-        the_position_is_the_last_record_held: PositionIsReplayed, 3, [BlockedReplay, SlowLink, PowerCut];
-        the_position_is_durable: PositionNotSynced, 3, [SlowDisk, PowerCut];
-        the_log_term_is_that_of_the_last_record: TermOfLastUpstream, 3, [SlowLink, EngineCrash, Isolation];
-        the_timeline_is_the_term: TimelineIsNotTerm, 3, [EngineCrash, SlowLink];
-        a_voter_is_recorded_before_the_engine_counts_it: EngineToldFirst, 3, [Scale, Isolation, SlowLink];
-        a_stricter_quorum_goes_through_next: NextRecordedAtOnce, 3, [Scale, Isolation, SlowLink];
-        the_next_voters_hold_the_log_before_they_are_recorded: NoWaitForNextVoters, 3, [Scale, PowerCut, SlowLink];
-        a_removed_sender_is_ended: RemovedSenderLivesOn, 5, [Scale, SlowLink, PowerCut, Slowness];
-        a_confirmation_names_its_revision: ConfirmationNamesNoRevision, 2, [Partition, Isolation, LateReport];
+        a_wiped_disk_is_a_new_copy: WipedDiskKeepsItsName, seed 0, members 3, [Isolation, Wipe, StaleRead];
+        a_rewound_copy_votes_only_once_consistent: RewoundCopyVotesAtOnce, seed 0, members 3, [EngineCrash, Isolation, PowerCut];
+        the_register_outlives_a_restart: RegisterForgotten, seed 0, members 3, [Isolation, AgentCrash, StaleRead];
+        an_engine_starts_with_no_upstream: StartsWithOldUpstream, seed 0, members 3, [Isolation, EngineCrash];
+        a_vote_waits_for_the_receiver_to_be_gone: ReceiverOutlivesDetach, seed 0, members 3, [Isolation];
+        the_position_is_the_last_record_held: PositionIsReplayed, seed 0, members 3, [BlockedReplay, SlowLink, PowerCut];
+        the_position_is_durable: PositionNotSynced, seed 0, members 3, [SlowDisk, PowerCut];
+        the_log_term_is_that_of_the_last_record: TermOfLastUpstream, seed 0, members 3, [SlowLink, EngineCrash, Isolation];
+        the_timeline_is_the_term: TimelineIsNotTerm, seed 0, members 3, [EngineCrash, SlowLink];
+        a_voter_is_recorded_before_the_engine_counts_it: EngineToldFirst, seed 0, members 3, [Scale, Isolation, SlowLink];
+        a_stricter_quorum_goes_through_next: NextRecordedAtOnce, seed 0, members 3, [Scale, Isolation, SlowLink];
+        the_next_voters_hold_the_log_before_they_are_recorded: NoWaitForNextVoters, seed 0, members 3, [Scale, PowerCut, SlowLink];
+        a_removed_sender_is_ended: RemovedSenderLivesOn, seed 0, members 5, [Scale, SlowLink, PowerCut, Slowness];
+        a_confirmation_names_its_revision: ConfirmationNamesNoRevision, seed 0, members 2, [Partition, Isolation, LateReport];
     }
 }

@@ -7,7 +7,8 @@ use anyhow::{Context, Result, bail};
 use futures::TryStreamExt;
 use kube::runtime::{WatchStreamExt, watcher};
 use serde_json::{Value, json};
-use shoal_lab::{Database, OBJECT_STORE, shoal_api};
+use shoal_lab::OBJECT_STORE;
+use shoal_testkit::{Database, shoal_api};
 
 use super::{IMAGE, Keeper, MEMORY};
 use crate::arena::{Arena, LABEL, PATIENCE, Site};

@@ -10,7 +10,8 @@ use anyhow::{Context, Result, ensure};
 use futures::future::select_all;
 use redis::aio::MultiplexedConnection;
 use redis::cmd;
-use shoal_lab::{Binding, Outcome, eventually};
+use shoal_lab::eventually;
+use shoal_testkit::{Binding, Outcome};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
@@ -169,7 +170,7 @@ fn audit(entries: &[Entry], present: &BTreeSet<i64>) -> Result<Sample> {
 
 #[cfg(test)]
 mod tests {
-    use shoal_lab::Outcome::*;
+    use shoal_testkit::Outcome::*;
 
     use super::*;
 

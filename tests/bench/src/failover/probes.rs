@@ -5,7 +5,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use kube::ResourceExt;
 use mongodb::bson::doc;
-use shoal_lab::{Binding, Engine, Route, Session};
+use shoal_lab::Engine;
+use shoal_testkit::{Binding, Route, Session};
 
 use crate::arena::{Site, address};
 use crate::contender::{Contender, MEMBERS};

@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use shoal_lab::{Ledger, Outcome, eventually};
+use shoal_lab::eventually;
+use shoal_testkit::{Ledger, Outcome};
 
 use super::plain::PlainWriter;
 use super::{Fault, Sample, may_lose_writes, probes};

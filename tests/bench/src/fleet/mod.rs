@@ -54,12 +54,12 @@ pub async fn run(lab: Lab, sizes: &[usize], runs: usize) -> Result<bool> {
         "sizes must be rising multiples of {}",
         layout::PER_NODE
     );
-    let [program] = lab.build_with("release", ["shoal-manager"]).await?;
+    let [program] = lab.build_optimised(["shoal-manager"]).await?;
     let folder = lab.repository().join("target/diagnostics").join(format!("fleet-{}", std::process::id()));
     std::fs::create_dir_all(&folder)?;
     progress(format_args!("The manager's log is in {}", folder.display()));
 
-    let (client, lost) = (lab.client().await?, watch::Sender::new(None));
+    let (client, lost) = (shoal_testkit::admin_client(&lab).await?, watch::Sender::new(None));
     let kubelets = tokio::spawn(kubelet::serve(client.clone(), lost.subscribe()));
     let manager = Manager::start(&lab, &program, &folder).await?;
     let mut fleet = Fleet { population: Population::new(client), lab, manager, program, folder, lost };

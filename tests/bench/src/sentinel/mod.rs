@@ -9,7 +9,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use kube::ResourceExt;
 use redis::{FromRedisValue, cmd};
-use shoal_lab::{Binding, Engine, Lab, eventually};
+use shoal_lab::{Engine, Lab, eventually};
+use shoal_testkit::Binding;
 
 use crate::arena::{PATIENCE, Site, address};
 use crate::contender::{Contender, MEMBERS, NAME};

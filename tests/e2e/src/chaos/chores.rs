@@ -73,7 +73,7 @@ pub(super) async fn check_backups(tenant: &Tenant, subjects: &[Subject]) -> Resu
     failed.iter().for_each(|backup| println!("  {}: {}", name_of(backup), outcome(backup)));
 
     for Subject { db, ledger, .. } in subjects {
-        let rows = async |db: &crate::Db| db.session(shoal_lab::Route::ReadWrite).await?.rows(ledger.run()).await;
+        let rows = async |db: &crate::Db| db.session(shoal_testkit::Route::ReadWrite).await?.rows(ledger.run()).await;
         let (before, name) = (rows(db).await?, format!("{}-last", db.name));
         db.back_up(&name).await?;
         let plan = text(&tenant.get("Database", &db.name).await?["spec"]["plan"]);

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use shoal_lab::{Engine, Report};
+use shoal_lab::Engine;
+use shoal_testkit::Report;
 
 #[derive(Clone, Copy)]
 pub enum Guarantee {

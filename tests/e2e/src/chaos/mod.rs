@@ -17,7 +17,8 @@ use futures::future::try_join_all;
 use guarantee::Guarantee;
 use schedule::{Round, Schedule};
 use serde_json::json;
-use shoal_lab::{Engine, Ledger, Outcome, Readers, Route};
+use shoal_lab::Engine;
+use shoal_testkit::{Ledger, Outcome, Readers, Route};
 
 use crate::{Db, Managers, Tenant, await_writes, until};
 

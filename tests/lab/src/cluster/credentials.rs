@@ -5,15 +5,24 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose};
 use serde_json::json;
 
 use super::network::{API_PORT, API_SERVICE, HUB};
-use crate::Lab;
 use crate::machine::files;
+use crate::{Lab, Run, outside};
 
 /// The user of the kubelets, the control plane and the provisioner, whose writes are left out of the audit log.
 pub const SYSTEM_USER: &str = "lab-system";
+
+/// Takes OpenSSL's path, the folder to write to, and the server's names.
+const CREATE_KEYS: &str = r#"cd "$1"
+export OPENSSL_CONF=/dev/null
+for key in ca server accounts; do "$0" genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256 -out $key.key; done
+"$0" pkey -in accounts.key -pubout -out accounts.pub
+"$0" req -x509 -days 3650 -key ca.key -out ca.crt -subj '/CN=Shoal lab authority' \
+    -addext basicConstraints=critical,CA:true -addext keyUsage=critical,keyCertSign
+"$0" req -x509 -days 3650 -key server.key -out server.crt -subj /CN=kube-apiserver -CA ca.crt -CAkey ca.key \
+    -addext "subjectAltName=$2""#;
 
 impl Lab {
     /// A file of the lab's authority: `ca.crt`, or `server.crt` and `server.key`, which are good for the hub's address.
@@ -25,27 +34,10 @@ impl Lab {
         self.credential("system.kubeconfig")
     }
 
-    pub(super) fn create_credentials(&self) -> Result<()> {
+    pub(super) async fn create_credentials(&self) -> Result<()> {
         DirBuilder::new().mode(0o700).create(self.state())?;
 
-        let mut authority = CertificateParams::default();
-        authority.distinguished_name.push(DnType::CommonName, "Shoal lab authority");
-        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        let authority =
-            CertifiedIssuer::self_signed(authority, KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)?;
-        files::write(&self.credential("ca.crt"), authority.pem())?;
-
-        let mut server = CertificateParams::new([HUB, API_SERVICE, "kubernetes.default.svc"].map(String::from))?;
-        server.distinguished_name.push(DnType::CommonName, "kube-apiserver");
-        server.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
-        files::write(&self.credential("server.crt"), server.signed_by(&key, &authority)?.pem())?;
-        files::write(&self.credential("server.key"), key.serialize_pem())?;
-
-        let signer = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
-        files::write(&self.credential("accounts.key"), signer.serialize_pem())?;
-        files::write(&self.credential("accounts.pub"), signer.public_key_pem())?;
+        self.create_keys().await?;
 
         let mut tokens = String::new();
         for (user, path) in [("admin", self.kubeconfig()), (SYSTEM_USER, self.system_kubeconfig())] {
@@ -63,5 +55,14 @@ impl Lab {
             files::write(&path, format!("{kubeconfig:#}"))?;
         }
         files::write(&self.credential("tokens.csv"), tokens)
+    }
+
+    /// Makes the CA, the server's certificate, and the key that signs service account tokens.
+    async fn create_keys(&self) -> Result<()> {
+        let folder = self.credential("");
+        std::fs::create_dir(&folder)?;
+        let mut shell = outside("sh");
+        shell.args(["-ec", CREATE_KEYS]).arg(self.tools().join("bin/openssl")).arg(folder);
+        shell.arg(format!("IP:{HUB},IP:{API_SERVICE},DNS:kubernetes.default.svc")).run().await.map(drop)
     }
 }

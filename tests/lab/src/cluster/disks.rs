@@ -11,7 +11,7 @@ use crate::machine::files;
 use crate::{Lab, Node, Run, outside};
 
 /// `mkfs.xfs` makes nothing smaller.
-pub const SMALLEST: u64 = 300 << 20;
+pub const SMALLEST_DISK: u64 = 300 << 20;
 
 impl Lab {
     pub(super) async fn lock_disks(&self, node: Node) -> Result<File> {
@@ -26,7 +26,7 @@ impl Lab {
         self.node_folder(node).join("disks").join(name)
     }
 
-    pub(super) fn disk_mount_point(&self, node: Node, name: &str) -> PathBuf {
+    pub fn disk_mount_point(&self, node: Node, name: &str) -> PathBuf {
         self.node_folder(node).join("volumes").join(name)
     }
 
@@ -41,7 +41,7 @@ impl Lab {
     }
 
     /// Makes and mounts a disk, or whichever part of that is still to do.
-    pub(super) async fn create_disk(&self, node: Node, name: &str, bytes: u64) -> Result<()> {
+    pub async fn create_disk(&self, node: Node, name: &str, bytes: u64) -> Result<()> {
         let _disks = self.lock_disks(node).await?;
         let (disk, mount_point) = (self.disk_file(node, name), self.disk_mount_point(node, name));
         fs::create_dir_all(&mount_point)?;
@@ -57,7 +57,7 @@ impl Lab {
     }
 
     /// Grows a disk and its file system, under whatever uses it.
-    pub(super) async fn grow_disk(&self, node: Node, name: &str, bytes: u64) -> Result<()> {
+    pub async fn grow_disk(&self, node: Node, name: &str, bytes: u64) -> Result<()> {
         let _disks = self.lock_disks(node).await?;
         let mut shell = self.in_node(node, "sh").with_context(|| format!("{node} is off"))?;
         let script = r#"truncate --size=">$1" "$2" && losetup --set-capacity "$(findmnt -no SOURCE --first-only --mountpoint "$0")" && xfs_growfs "$0""#;
@@ -69,7 +69,7 @@ impl Lab {
         shell.run().await.map(drop)
     }
 
-    pub(super) async fn remove_disk(&self, node: Node, name: &str) -> Result<()> {
+    pub async fn remove_disk(&self, node: Node, name: &str) -> Result<()> {
         let _disks = self.lock_disks(node).await?;
         let mount_point = self.disk_mount_point(node, name);
         if self.is_mounted(node, &mount_point).await?

@@ -33,7 +33,7 @@ impl Lab {
             .envs(self.client_environment())
             .env("PATH", path)
             .env(OUTSIDE_VARIABLE, parent)
-            .env(Self::HOME_VARIABLE, self.home())
+            .envs(self.variables())
             .status()
             .await
             .context("cannot enter the lab")

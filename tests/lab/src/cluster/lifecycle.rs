@@ -1,7 +1,6 @@
 //! `up` and `down`.
 
-use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -11,10 +10,10 @@ use crate::machine::{files, tools};
 use crate::{Kubernetes, Lab, Node, PostgresImage, eventually, progress};
 
 impl Lab {
-    /// Brings the cluster to health from any state, without Shoal. A lab whose etcd or store runs keeps its contents,
+    /// Brings the cluster to health from any state, without Shoal and the volume provisioner. A lab whose etcd or store runs keeps its contents,
     /// unless it is of another `version`.
     ///
-    /// Only the `shoal-lab` binary may call this: it becomes the nodes' process 1 and the provisioner.
+    /// Only the `shoal-lab` binary may call this: it becomes the nodes' process 1.
     pub async fn up(&self, version: &Kubernetes) -> Result<()> {
         self.check_machine()?;
         let _changing = self.lock("lifecycle").await?;
@@ -25,7 +24,7 @@ impl Lab {
         if !self.is_up() || self.kubernetes() != *version {
             self.begin_afresh(version).await?;
         }
-        self.install_own_program().await?;
+        files::update_copy(Path::new("/proc/self/exe"), &self.own_program())?;
         self.start_object_store().await?;
         self.start_control_plane().await?;
         files::write(&self.founded_marker(), "")?;
@@ -37,7 +36,6 @@ impl Lab {
         }
         try_join_all(Node::REGULAR.map(|node| self.await_node(node))).await?;
         self.start_client_proxy()?;
-        self.start_provisioner().await?;
         eventually("the default namespace takes pods", Duration::from_secs(60), || {
             self.kubectl(&["get", "serviceaccount/default", "configmap/kube-root-ca.crt"])
         })
@@ -45,7 +43,7 @@ impl Lab {
         Ok(())
     }
 
-    /// Replaces the cluster with etcd and an API server alone, for those who simulate the rest.
+    /// Replaces the cluster with etcd and an API server alone.
     pub async fn up_bare(&self, version: &Kubernetes) -> Result<()> {
         self.check_machine()?;
         let _changing = self.lock("lifecycle").await?;
@@ -60,7 +58,7 @@ impl Lab {
     async fn begin_afresh(&self, version: &Kubernetes) -> Result<()> {
         progress(format_args!("Starting Kubernetes {version}"));
         self.tear_down().await?;
-        self.create_credentials()?;
+        self.create_credentials().await?;
         files::write(&self.kubernetes_record(), version.to_string())?;
         self.create_network().await
     }
@@ -114,16 +112,5 @@ impl Lab {
     /// A copy of `shoal-lab`, which tests can start and a rebuild cannot disturb.
     pub fn own_program(&self) -> PathBuf {
         self.state().join("shoal-lab")
-    }
-
-    async fn install_own_program(&self) -> Result<()> {
-        let (running, copy) = (PathBuf::from("/proc/self/exe"), self.own_program());
-        if !copy.exists() || files::digest(&copy)? != files::digest(&running)? {
-            let draft = copy.with_extension("draft");
-            fs::copy(running, &draft)?;
-            fs::rename(draft, copy)?;
-            self.daemon("provisioner").stop().await?;
-        }
-        Ok(())
     }
 }

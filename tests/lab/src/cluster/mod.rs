@@ -2,12 +2,13 @@
 
 mod control_plane;
 mod credentials;
-mod disks;
+pub mod disks;
 mod entry;
 pub mod init;
+mod kubectl;
 mod lifecycle;
 pub mod network;
 pub mod node;
 mod node_config;
 pub mod object_store;
-pub mod provisioner;
+pub mod storage;

@@ -6,14 +6,14 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use chrono::{DateTime, TimeDelta, Utc};
 use tokio::process::Command;
 
 use crate::machine::files;
 use crate::{Lab, Run, eventually, outside};
 
 /// How often a kubelet renews its Lease.
-const HEARTBEAT: SignedDuration = SignedDuration::from_secs(10);
+const HEARTBEAT: TimeDelta = TimeDelta::seconds(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Node {
@@ -110,8 +110,8 @@ impl Lab {
                 "--namespace=kube-node-lease",
                 "--output=jsonpath={.spec.renewTime}",
             ];
-            let age = Timestamp::now().duration_since(self.kubectl(&lease).await?.parse()?);
-            ensure!(age < HEARTBEAT, "its last heartbeat was {age:#} ago");
+            let age = Utc::now() - self.kubectl(&lease).await?.parse::<DateTime<Utc>>()?;
+            ensure!(age < HEARTBEAT, "its last heartbeat was {} s ago", age.num_seconds());
             let shown = r#"--output=jsonpath={.status.conditions[?(@.type=="Ready")].status} {.spec.taints[*].key}"#;
             let state = self.kubectl(&["get", "node", &node.to_string(), shown]).await?;
             let held_back = state.contains("/not-ready") || state.contains("/unreachable");

@@ -57,10 +57,24 @@ impl EngineImage {
     }
 }
 
+fn catalog_images() -> impl Iterator<Item = EngineImage> {
+    let postgres = [PostgresImage::NEWEST_VERSION, PostgresImage::OLDEST_VERSION];
+    let postgres = postgres.map(|version| EngineImage { engine: Engine::PostgreSQL, version });
+    Engine::ALL.map(Engine::image).into_iter().chain(postgres).chain([Engine::MongoDB.earlier_image()])
+}
+
 impl Lab {
     /// Loads the image that the engine's catalog Plans start with. It costs next to nothing once that is loaded.
     pub async fn load_engine(&self, engine: Engine) -> Result<()> {
         self.load_engine_image(engine.image()).await
+    }
+
+    /// Loads the image of every Release in the catalog.
+    pub async fn load_catalog(&self) -> Result<()> {
+        for image in catalog_images() {
+            self.load_engine_image(image).await?;
+        }
+        Ok(())
     }
 
     /// Builds the image if need be, and loads it on every node.
@@ -72,8 +86,7 @@ impl Lab {
     pub async fn engine_recipe(&self, image: EngineImage) -> Result<Recipe> {
         let EngineImage { engine, version } = image;
         let programs: &[&str] = match engine {
-            Engine::PostgreSQL if image == engine.image() => return self.postgres_recipe(PostgresImage::V17).await,
-            Engine::PostgreSQL => return self.postgres_recipe(PostgresImage::V17Earlier).await,
+            Engine::PostgreSQL => return self.postgres_recipe(PostgresImage::of_version(version)?).await,
             Engine::Valkey => &["valkey-server", "valkey-cli"],
             Engine::Redis => &["redis-server", "redis-cli"],
             Engine::MongoDB => &["mongod"],
@@ -114,4 +127,18 @@ async fn copy_program(environment: &Path, name: &str, prefix: &Path) -> Result<(
         outside("strip").arg("-o").arg(copy).arg(file).run().await?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn the_lab_has_the_image_of_every_release_in_the_catalog() {
+        let catalog = include_str!("../../../../manifests/catalog/catalog.yaml");
+        let wanted = catalog.lines().filter_map(|line| line.strip_prefix("  image: ")).map(String::from);
+        assert_eq!(BTreeSet::from_iter(catalog_images().map(EngineImage::reference)), BTreeSet::from_iter(wanted));
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::layers::{DEBIAN_SUITE, bootstrap_debian};
 use super::{Image, Recipe};
@@ -26,13 +26,21 @@ pub enum PostgresImage {
 
 impl PostgresImage {
     pub(crate) const DEFAULT_VERSION: &str = "17.10";
+    pub(super) const OLDEST_VERSION: &str = "16.14";
+    pub(super) const NEWEST_VERSION: &str = "18.6";
+
+    pub(super) fn of_version(version: &str) -> Result<Self> {
+        let all = [Self::V16, Self::V17, Self::V17Earlier, Self::V18];
+        let found = all.into_iter().find(|image| image.conda_version() == Some(version));
+        found.with_context(|| format!("the lab has no image of PostgreSQL {version}"))
+    }
 
     fn conda_version(self) -> Option<&'static str> {
         match self {
-            Self::V16 => Some("16.14"),
+            Self::V16 => Some(Self::OLDEST_VERSION),
             Self::V17 => Some(Self::DEFAULT_VERSION),
             Self::V17Earlier => Some("17.9"),
-            Self::V18 => Some("18.6"),
+            Self::V18 => Some(Self::NEWEST_VERSION),
             Self::Debian17 | Self::Debian17WithPgBackRest => None,
         }
     }

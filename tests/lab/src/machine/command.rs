@@ -10,6 +10,11 @@ use tokio::process::Command;
 /// Set for commands inside the lab: the id of the process that started them and stayed outside.
 pub const OUTSIDE_VARIABLE: &str = "SHOAL_LAB_OUTSIDE";
 
+/// Whether this process runs on the lab's network.
+pub fn is_inside() -> bool {
+    std::env::var_os(OUTSIDE_VARIABLE).is_some()
+}
+
 /// A command in the machine's own network and mount namespaces, even when the caller runs inside the lab.
 /// Downloads need that, and so do daemons that outlive a test. Give it absolute paths.
 pub fn outside(program: impl AsRef<OsStr>) -> Command {

@@ -64,7 +64,7 @@ impl Daemon<'_> {
             .args(command_line)
             .env_clear()
             .env("PATH", self.lab.daemon_path())
-            .env(Lab::HOME_VARIABLE, self.lab.home())
+            .envs(self.lab.variables())
             // Kubernetes' programs would otherwise spend much of two cores on collecting garbage. Only the API server
             // of a large fleet comes near the limit.
             .env("GOGC", "400")

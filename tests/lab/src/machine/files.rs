@@ -17,6 +17,17 @@ pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// Copies a file in one step, unless `copy` holds the same already. Returns whether it did.
+pub fn update_copy(original: &Path, copy: &Path) -> Result<bool> {
+    let is_stale = !copy.exists() || digest(copy)? != digest(original)?;
+    if is_stale {
+        let draft = copy.with_added_extension("draft");
+        fs::copy(original, &draft)?;
+        fs::rename(draft, copy)?;
+    }
+    Ok(is_stale)
+}
+
 /// Has `link` lead to `target`.
 pub fn link(target: &Path, link: &Path) -> Result<()> {
     if !fs::read_link(link).is_ok_and(|found| found == target) {

@@ -28,7 +28,8 @@ const DEBIAN_PACKAGES: &[&str] = &[
     "zstd",
 ];
 
-const CONDA_PACKAGES: &[&str] = &["kubernetes-client=1.34.3", "coredns=1.8.4", "runc=1.4.1", "cni-plugins=1.3.0"];
+const CONDA_PACKAGES: &[&str] =
+    &["kubernetes-client=1.34.3", "coredns=1.8.4", "runc=1.4.1", "cni-plugins=1.3.0", "openssl=3"];
 
 const UNPACK: &str = r#"cd "$0"
 mkdir partial
@@ -166,7 +167,8 @@ impl Lab {
         self.require_disk()
     }
 
-    pub(crate) async fn install_tools(&self) -> Result<()> {
+    /// Installs the lab's packages and clients, unless they are there.
+    pub async fn install_tools(&self) -> Result<()> {
         install_debian_packages().await?;
         self.install_etcd().await?;
         self.conda_environment("tools", CONDA_PACKAGES, None).await?;
@@ -174,7 +176,8 @@ impl Lab {
 
         fs::create_dir_all(self.clients())?;
         let kubernetes = [(self.tools(), "kubectl"), (self.helm_environment().await?, "helm")];
-        let postgres = ["psql", "pgbench", "pg_dump", "pg_isready"].map(|name| (postgres.clone(), name));
+        let postgres = ["psql", "pgbench", "pg_dump", "pg_dumpall", "pg_restore", "pg_isready"]
+            .map(|name| (postgres.clone(), name));
         let key_value = [
             (self.engine_environment(Engine::Valkey.image()).await?, "valkey-cli"),
             (self.engine_environment(Engine::Redis.image()).await?, "redis-cli"),

@@ -2,16 +2,10 @@
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use shoal_e2e::{Flow, Gateway, Tenant, check_mentions, ensure_eq, items, keys, text, until};
-use shoal_lab::Route;
+use shoal_e2e::{Flow, Gateway, Tenant, check_mentions, e2e, ensure_eq, items, keys, text, until};
+use shoal_testkit::Route;
 
-tests! {
-    Namespace:
-        replicas_fill_the_hole_that_a_destroyed_leader_leaves,
-        a_long_outage_of_the_store_shrinks_the_window_and_fills_neither_disk_nor_memory,
-        a_backup_whose_pod_is_deleted_is_taken_again_and_its_leavings_go;
-}
-
+#[e2e(Full, Namespace)]
 async fn replicas_fill_the_hole_that_a_destroyed_leader_leaves(tenant: &Tenant) -> Result<()> {
     let gateway = Gateway::open(&tenant.lab).await?;
     tenant.publish_backed_plan(gateway.spec(), json!({"archiveDelay": "30s", "finalBackup": false})).await?;
@@ -46,6 +40,7 @@ async fn replicas_fill_the_hole_that_a_destroyed_leader_leaves(tenant: &Tenant) 
     Ok(())
 }
 
+#[e2e(Long, Namespace)]
 async fn a_long_outage_of_the_store_shrinks_the_window_and_fills_neither_disk_nor_memory(
     tenant: &Tenant,
 ) -> Result<()> {
@@ -88,6 +83,7 @@ async fn a_long_outage_of_the_store_shrinks_the_window_and_fills_neither_disk_no
     restored.await_notes(Route::ReadWrite, &["before", "during"]).await
 }
 
+#[e2e(Full, Namespace)]
 async fn a_backup_whose_pod_is_deleted_is_taken_again_and_its_leavings_go(tenant: &Tenant) -> Result<()> {
     let gateway = Gateway::open(&tenant.lab).await?;
     tenant.publish_backed_plan(gateway.spec(), json!({"finalBackup": false})).await?;

@@ -1,20 +1,16 @@
-//! What `cargo lab release` and `cargo install --git` make. Only `cargo lab outside` runs this.
+//! What `cargo lab release` and `cargo install --git` make.
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use shoal_e2e::{MANAGER_NAMESPACE, Managers, Tenant, ensure_eq, text};
+use shoal_e2e::{MANAGER_NAMESPACE, Managers, Tenant, e2e, ensure_eq, text};
 use shoal_lab::{ARTIFACTS_VARIABLE, Run};
 use tokio::process::Command;
 
-tests! {
-    Cluster:
-        a_release_installs_in_each_of_its_forms;
-}
-
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+#[e2e(Long, Artifacts)]
 async fn a_release_installs_in_each_of_its_forms(tenant: &Tenant) -> Result<()> {
     let (lab, managers) = (&tenant.lab, Managers::of(tenant));
     let folder = PathBuf::from(std::env::var_os(ARTIFACTS_VARIABLE).context("run `cargo lab outside`")?);

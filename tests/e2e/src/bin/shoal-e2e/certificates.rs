@@ -6,18 +6,10 @@ use anyhow::{Context, Result, ensure};
 use chrono::{DateTime, Utc};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
-use shoal_e2e::{Db, Managers, Tenant, check_mentions, ensure_eq, items, text, until};
-use shoal_lab::{Binding, Route, Run};
+use shoal_e2e::{Db, Managers, Outage, Tenant, check_mentions, e2e, ensure_eq, items, text, until};
+use shoal_lab::Run;
+use shoal_testkit::{Binding, Route};
 use tokio::{process::Command, time::sleep};
-
-tests! {
-    Namespace:
-        short_certificates_are_renewed_with_no_failed_handshake,
-        a_further_name_reaches_a_member_that_was_down,
-        a_certificate_can_come_from_cert_manager_or_from_the_tenant;
-    Cluster:
-        a_rotation_under_load_survives_the_death_of_the_managers;
-}
 
 async fn expiry(db: &Db) -> Result<DateTime<Utc>> {
     Ok(text(&db.status().await?["certificate"]["notAfter"]).parse()?)
@@ -61,6 +53,7 @@ async fn undisturbed(db: &Db, work: impl Future<Output = Result<()>>) -> Result<
     Ok(())
 }
 
+#[e2e(Long, Namespace)]
 async fn short_certificates_are_renewed_with_no_failed_handshake(tenant: &Tenant) -> Result<()> {
     const LIFETIME: Duration = Duration::from_secs(45);
     let db =
@@ -98,15 +91,18 @@ async fn await_authorities(db: &Db, count: usize) -> Result<Binding> {
     .await
 }
 
-async fn a_rotation_under_load_survives_the_death_of_the_managers(tenant: &Tenant) -> Result<()> {
+#[e2e(Full, Outage(Managers))]
+async fn a_rotation_under_load_survives_the_death_of_the_managers(tenant: &Tenant, outage: &Outage) -> Result<()> {
     let db = tenant.provision_with(3, json!({"certificates": {"trustDelay": "3s"}})).await?;
-    let (old, managers) = (db.binding().await?, Managers::of(tenant));
+    let old = db.binding().await?;
     let rotation = async {
+        outage.await_last_moment().await?;
         tenant.nudge("Database", "orders", "shoal.dev/rotate-authority").await?;
         let both = await_authorities(&db, 2).await?;
         ensure!(both.authority.contains(&old.authority), "the old authority was dropped first");
-        managers.kill_all().await?;
+        outage.begin().await?;
         ensure_eq!(authorities(&db.binding().await?), 2);
+        outage.end().await?;
         let new = await_authorities(&db, 1).await?;
         ensure!(
             both.authority.contains(&new.authority) && new.authority != old.authority,
@@ -152,6 +148,7 @@ spec:
     - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
 ";
 
+#[e2e(Full, Namespace)]
 async fn a_certificate_can_come_from_cert_manager_or_from_the_tenant(tenant: &Tenant) -> Result<()> {
     let remove = ["delete", "crd", "certificates.cert-manager.io", "--ignore-not-found"];
     tenant.kubectl(&remove).await?;
@@ -182,6 +179,7 @@ async fn a_certificate_can_come_from_cert_manager_or_from_the_tenant(tenant: &Te
     tenant.kubectl(&remove).await.map(drop)
 }
 
+#[e2e(Full, Namespace)]
 async fn a_further_name_reaches_a_member_that_was_down(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision_with(2, json!({"allowPlaintext": true})).await?;
     let [leader, replica] = db.roles().await?;

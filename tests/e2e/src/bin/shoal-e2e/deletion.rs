@@ -3,15 +3,10 @@
 use anyhow::{Result, ensure};
 use kube::api::DeleteParams;
 use serde_json::json;
-use shoal_e2e::{Flow, Gateway, Tenant, check_mentions, ensure_eq, name_of};
-use shoal_lab::Route;
+use shoal_e2e::{Flow, Gateway, Tenant, check_mentions, e2e, ensure_eq, name_of};
+use shoal_testkit::Route;
 
-tests! {
-    Namespace:
-        a_name_that_has_an_archive_never_silently_starts_empty,
-        protection_refuses_every_deletion_and_a_lost_store_wedges_none;
-}
-
+#[e2e(Full, Namespace)]
 async fn a_name_that_has_an_archive_never_silently_starts_empty(tenant: &Tenant) -> Result<()> {
     let plan = tenant.publish_backed_plan(json!({}), json!({"archiveDelay": "1h"})).await?;
     let db = tenant.start_backed("orders", json!({})).await?;
@@ -63,6 +58,7 @@ async fn a_name_that_has_an_archive_never_silently_starts_empty(tenant: &Tenant)
     db.await_notes(Route::ReadWrite, &["afresh"]).await
 }
 
+#[e2e(Full, Namespace)]
 async fn protection_refuses_every_deletion_and_a_lost_store_wedges_none(tenant: &Tenant) -> Result<()> {
     let gateway = Gateway::open(&tenant.lab).await?;
     tenant.publish_backed_plan(gateway.spec(), json!({"finalBackupTimeout": "3s"})).await?;

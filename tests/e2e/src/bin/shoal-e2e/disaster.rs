@@ -2,14 +2,11 @@
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use shoal_e2e::{Tenant, check_mentions, ensure_eq, keys, text};
-use shoal_lab::{Route, Run, outside};
+use shoal_e2e::{Tenant, check_mentions, e2e, ensure_eq, keys, text};
+use shoal_lab::{Run, outside};
+use shoal_testkit::Route;
 
-tests! {
-    Cluster:
-        databases_come_back_on_a_new_cluster;
-}
-
+#[e2e(Long, Cluster)]
 async fn databases_come_back_on_a_new_cluster(tenant: &Tenant) -> Result<()> {
     let plan = tenant.publish_backed_plan(json!({}), json!({})).await?;
     let db = tenant.start_backed("orders", json!({"members": 2})).await?;

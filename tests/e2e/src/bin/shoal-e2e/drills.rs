@@ -6,17 +6,10 @@ use anyhow::{Context, Result, ensure};
 use chrono::{DateTime, Timelike, Utc};
 use futures::future::try_join_all;
 use serde_json::json;
-use shoal_e2e::{Db, Managers, Tenant, check_mentions, ensure_eq, flip_a_bit, keys, name_of, raw, text, until};
-use shoal_lab::Route;
+use shoal_e2e::{Db, Managers, Tenant, check_mentions, e2e, ensure_eq, flip_a_bit, keys, name_of, raw, text, until};
+use shoal_testkit::Route;
 
 use crate::plugin::shoal;
-
-tests! {
-    Namespace:
-        damage_fails_a_drill_and_a_restore_and_both_say_where,
-        schedules_take_and_test_backups_and_retention_keeps_the_last,
-        default_schedules_are_spread_clocks_may_change_and_drills_take_turns;
-}
 
 /// Asks for a drill, and returns its message once it has ended as `wanted` and left nothing behind.
 async fn drill(db: &Db, occasion: &str, wanted: &str) -> Result<String> {
@@ -41,6 +34,7 @@ async fn await_clean(db: &Db) -> Result<()> {
     .await
 }
 
+#[e2e(Full, Namespace)]
 async fn damage_fails_a_drill_and_a_restore_and_both_say_where(tenant: &Tenant) -> Result<()> {
     tenant.publish_backed_plan(json!({}), json!({"finalBackup": false})).await?;
     let db = tenant.start_backed("orders", json!({})).await?;
@@ -91,6 +85,7 @@ async fn damage_fails_a_drill_and_a_restore_and_both_say_where(tenant: &Tenant) 
     db.await_notes(Route::ReadWrite, &["a", "b", "c"]).await
 }
 
+#[e2e(Full, Namespace)]
 async fn schedules_take_and_test_backups_and_retention_keeps_the_last(tenant: &Tenant) -> Result<()> {
     tenant.publish_backed_plan(json!({}), json!({"drills": {"schedule": "* * * * *"}})).await?;
     let backups = json!({"schedule": "* * * * *", "retention": "2s"});
@@ -128,6 +123,7 @@ async fn schedules_take_and_test_backups_and_retention_keeps_the_last(tenant: &T
     tenant.await_none("Backup", "").await
 }
 
+#[e2e(Full, Namespace)]
 async fn default_schedules_are_spread_clocks_may_change_and_drills_take_turns(tenant: &Tenant) -> Result<()> {
     tenant.publish_backed_plan(json!({}), json!({"archiveDelay": "60s", "finalBackup": false})).await?;
     let all = try_join_all(["a", "b", "c"].map(|name| tenant.start_backed(name, json!({"backups": {}})))).await?;

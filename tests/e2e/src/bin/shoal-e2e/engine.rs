@@ -2,18 +2,11 @@
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use shoal_e2e::{Db, Tenant, await_writes, check_mentions, check_nothing_lost, ensure_eq, text, until};
-use shoal_lab::{PostgresImage, Route, Run};
+use shoal_e2e::{Db, Tenant, await_writes, check_mentions, check_nothing_lost, e2e, ensure_eq, text, until};
+use shoal_lab::{PostgresImage, Run};
+use shoal_testkit::Route;
 
-tests! {
-    Namespace:
-        the_agent_reaps_orphans_and_stops_cleanly,
-        postgres_16_keeps_timeline_and_term_equal,
-        postgres_17_keeps_timeline_and_term_equal,
-        postgres_18_keeps_timeline_and_term_equal,
-        debian_packages_run_under_any_user;
-}
-
+#[e2e(Full, Namespace)]
 async fn the_agent_reaps_orphans_and_stops_cleanly(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision(1).await?;
     let member = db.leader().await?;
@@ -46,18 +39,22 @@ async fn the_agent_reaps_orphans_and_stops_cleanly(tenant: &Tenant) -> Result<()
     db.await_notes(Route::ReadWrite, &["kept"]).await
 }
 
+#[e2e(Long, Namespace)]
 async fn postgres_16_keeps_timeline_and_term_equal(tenant: &Tenant) -> Result<()> {
     exercise(tenant, PostgresImage::V16, "16.14", 999).await
 }
 
+#[e2e(Full, Namespace)]
 async fn postgres_17_keeps_timeline_and_term_equal(tenant: &Tenant) -> Result<()> {
     exercise(tenant, PostgresImage::V17, "17.10", 999).await
 }
 
+#[e2e(Long, Namespace)]
 async fn postgres_18_keeps_timeline_and_term_equal(tenant: &Tenant) -> Result<()> {
     exercise(tenant, PostgresImage::V18, "18.6", 999).await
 }
 
+#[e2e(Long, Namespace)]
 async fn debian_packages_run_under_any_user(tenant: &Tenant) -> Result<()> {
     exercise(tenant, PostgresImage::Debian17, "17.10", 1_000_680_000).await
 }

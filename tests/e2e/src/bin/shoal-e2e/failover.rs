@@ -6,25 +6,14 @@ use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use kube::api::DeleteParams;
 use serde_json::json;
-use shoal_e2e::{Managers, Tenant, await_writes, check_nothing_lost, ensure_eq, items, until};
-use shoal_lab::Route;
-
-tests! {
-    Namespace:
-        a_crashed_frozen_or_deleted_leader_is_replaced,
-        a_frozen_agent_loses_nothing,
-        changes_of_leader_do_not_pile_up_copies_of_one_segment,
-        a_reader_that_blocks_replay_holds_up_no_failover,
-        a_leader_killed_while_voters_change_loses_nothing,
-        of_two_members_only_one_that_holds_everything_leads;
-    Cluster:
-        seven_members_survive_the_loss_of_three;
-}
+use shoal_e2e::{Managers, Tenant, await_writes, check_nothing_lost, e2e, ensure_eq, items, until};
+use shoal_testkit::Route;
 
 /// An engine that ignores its agent for six seconds is killed.
 const LONGER_THAN_A_HANG: Duration = Duration::from_secs(8);
 const STAGES: [&str; 5] = ["detect", "fence", "elect", "promote", "route"];
 
+#[e2e(Core, Namespace)]
 async fn a_crashed_frozen_or_deleted_leader_is_replaced(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision(3).await?;
     let (ledger, managers) = (db.ledger().await?, Managers::of(tenant));
@@ -51,6 +40,7 @@ async fn a_crashed_frozen_or_deleted_leader_is_replaced(tenant: &Tenant) -> Resu
     check_nothing_lost(ledger).await
 }
 
+#[e2e(Core, Namespace)]
 async fn a_frozen_agent_loses_nothing(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision(3).await?;
     let (old, ledger) = (db.leader().await?, db.ledger().await?);
@@ -71,6 +61,7 @@ async fn a_frozen_agent_loses_nothing(tenant: &Tenant) -> Result<()> {
     check_nothing_lost(ledger).await
 }
 
+#[e2e(Full, Namespace)]
 async fn changes_of_leader_do_not_pile_up_copies_of_one_segment(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision(2).await?;
     for _ in 0..3 {
@@ -82,6 +73,7 @@ async fn changes_of_leader_do_not_pile_up_copies_of_one_segment(tenant: &Tenant)
     db.await_answer(&db.leader().await?, few_copies, "t").await
 }
 
+#[e2e(Full, Namespace)]
 async fn a_reader_that_blocks_replay_holds_up_no_failover(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision(3).await?;
     let [old, replicas @ ..] = db.roles::<3>().await?;
@@ -112,6 +104,7 @@ async fn a_reader_that_blocks_replay_holds_up_no_failover(tenant: &Tenant) -> Re
 }
 
 /// The simulation tries every step of a change; this meets whichever step the real engine is at.
+#[e2e(Full, Namespace)]
 async fn a_leader_killed_while_voters_change_loses_nothing(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision(3).await?;
     let ledger = db.ledger().await?;
@@ -131,6 +124,7 @@ async fn a_leader_killed_while_voters_change_loses_nothing(tenant: &Tenant) -> R
     check_nothing_lost(ledger).await
 }
 
+#[e2e(Full, Namespace)]
 async fn of_two_members_only_one_that_holds_everything_leads(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision(2).await?;
     let [leader, replica] = db.roles().await?;
@@ -159,6 +153,7 @@ async fn of_two_members_only_one_that_holds_everything_leads(tenant: &Tenant) ->
 }
 
 /// It runs alone for its size.
+#[e2e(Long, Cluster)]
 async fn seven_members_survive_the_loss_of_three(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision(7).await?;
     let ([leader, first, second, ..], ledger) = (db.roles::<7>().await?, db.ledger().await?);

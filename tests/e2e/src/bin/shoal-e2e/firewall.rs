@@ -5,16 +5,9 @@ use std::net::Ipv6Addr;
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
-use shoal_e2e::{Db, Reach, Tenant, Visitor, check_mentions, ensure_eq, text, until};
-use shoal_lab::{HUB, Node, Route};
-
-tests! {
-    Namespace:
-        only_those_in_allow_can_connect;
-    Cluster:
-        the_rules_hold_for_ipv6,
-        the_rules_return_with_a_node_and_the_probe_tells_when_they_are_gone;
-}
+use shoal_e2e::{Db, Outage, Reach, Tenant, Visitor, check_mentions, e2e, ensure_eq, text, until};
+use shoal_lab::{HUB, Node};
+use shoal_testkit::Route;
 
 /// Waits until exactly these of the visitors reach the database.
 async fn await_admitted(db: &Db, visitors: &[&Visitor], admitted: &[&str]) -> Result<()> {
@@ -32,6 +25,7 @@ async fn await_admitted_at(host: &str, visitors: &[&Visitor], admitted: &[&str])
     .await
 }
 
+#[e2e(Core, Namespace)]
 async fn only_those_in_allow_can_connect(tenant: &Tenant) -> Result<()> {
     Tenant::scope("neighbour", Reach::Namespace, async |neighbour| {
         let label = json!({"app": "web"});
@@ -101,6 +95,7 @@ async fn only_those_in_allow_can_connect(tenant: &Tenant) -> Result<()> {
 }
 
 /// All of it runs on the spare, whose pods have an address of each family.
+#[e2e(Full, Cluster)]
 async fn the_rules_hold_for_ipv6(tenant: &Tenant) -> Result<()> {
     tenant.lab.start_node(Node::Node4).await?;
     tenant.lab.await_node(Node::Node4).await?;
@@ -126,17 +121,24 @@ async fn the_rules_hold_for_ipv6(tenant: &Tenant) -> Result<()> {
     await_admitted(&db, &both, &["web", "batch"]).await
 }
 
-async fn the_rules_return_with_a_node_and_the_probe_tells_when_they_are_gone(tenant: &Tenant) -> Result<()> {
+#[e2e(Full, Outage(NodeOff))]
+async fn the_rules_return_with_a_node_and_the_probe_tells_when_they_are_gone(
+    tenant: &Tenant,
+    outage: &Outage,
+) -> Result<()> {
     let allow = json!([{"cidr": HUB}, {"podSelector": {"matchLabels": {"app": "web"}}}]);
-    let db = tenant.provision_as(json!({"allow": allow}), json!({})).await?;
-    let node = db.node("orders-1").await?;
-    tenant.lab.stop_node(node).await?;
-    tenant.lab.start_node(node).await?;
+    let node = outage.node;
+    let plan = json!({"pods": {"nodeSelector": {"kubernetes.io/hostname": node.to_string()}}});
+    let db = tenant.provision_as(json!({"allow": allow}), plan).await?;
+    ensure_eq!(db.node("orders-1").await?, node);
+    outage.begin().await?;
+    outage.end().await?;
     db.write("back").await?;
     let (web, batch) =
         tokio::try_join!(tenant.visitor("web", json!({"app": "web"})), tenant.visitor("batch", json!({})))?;
     await_admitted(&db, &[&web, &batch], &["web"]).await?;
 
+    outage.await_alone().await?;
     let platform = tenant.platform();
     let mut installed = platform.get("DaemonSet", "shoal-node").await?;
     platform.delete("DaemonSet", "shoal-node").await?;

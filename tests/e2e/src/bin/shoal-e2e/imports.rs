@@ -4,16 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use shoal_e2e::{Db, Tenant, Visitor, answer, check_mentions, ensure_eq, until};
-use shoal_lab::{PostgresImage, Route};
+use shoal_e2e::{Db, Tenant, Visitor, answer, check_mentions, e2e, ensure_eq, until};
+use shoal_lab::PostgresImage;
+use shoal_testkit::Route;
 use tokio_postgres::{Client, Config, NoTls};
-
-tests! {
-    Namespace:
-        a_copy_says_what_is_in_its_way_and_then_takes_everything,
-        a_source_that_is_lost_can_be_given_up,
-        following_loses_no_write_across_a_failover_and_leaves_nothing_behind;
-}
 
 const PASSWORD: &str = "s3cret: p@ss/word";
 const SERVER: &str = "initdb -D /tmp/data -U postgres --auth-host=scram-sha-256 --auth-local=trust --locale=C.UTF-8 --no-sync \
@@ -105,6 +99,7 @@ async fn check_moved(db: &Db, source: &Elsewhere) -> Result<()> {
     Ok(())
 }
 
+#[e2e(Full, Namespace)]
 async fn a_copy_says_what_is_in_its_way_and_then_takes_everything(tenant: &Tenant) -> Result<()> {
     let (db, source) = tokio::try_join!(import(tenant, 1, false), Elsewhere::start(tenant))?;
     db.ask_user("reports", json!({})).await?;
@@ -131,6 +126,7 @@ async fn a_copy_says_what_is_in_its_way_and_then_takes_everything(tenant: &Tenan
     db.await_answer("orders-1", "select count(*) from parts", "3").await
 }
 
+#[e2e(Full, Namespace)]
 async fn following_loses_no_write_across_a_failover_and_leaves_nothing_behind(tenant: &Tenant) -> Result<()> {
     let (db, source) = tokio::try_join!(import(tenant, 3, true), Elsewhere::start(tenant))?;
     let uri = format!("postgresql://shop:s3cret%3A%20p%40ss%2Fword@{}/shop", source.pod.address);
@@ -184,6 +180,7 @@ async fn following_loses_no_write_across_a_failover_and_leaves_nothing_behind(te
     Ok(())
 }
 
+#[e2e(Full, Namespace)]
 async fn a_source_that_is_lost_can_be_given_up(tenant: &Tenant) -> Result<()> {
     let (db, source) = tokio::try_join!(import(tenant, 1, true), Elsewhere::start(tenant))?;
     source.as_superuser("alter role shop replication; alter table notes replica identity full").await?;

@@ -5,18 +5,12 @@ use std::collections::BTreeSet;
 use anyhow::{Result, ensure};
 use kube::api::DeleteParams;
 use serde_json::json;
-use shoal_e2e::{Tenant, check_mentions, check_nothing_lost, ensure_eq, name_of, text, until};
-use shoal_lab::{Route, Run};
+use shoal_e2e::{Tenant, check_mentions, check_nothing_lost, e2e, ensure_eq, items, name_of, step, text, until};
+use shoal_lab::Run;
+use shoal_testkit::Route;
 use tokio::process::Command;
 
-tests! {
-    Namespace:
-        the_demo_gives_a_labelled_database_spread_over_nodes,
-        scaling_keeps_the_data,
-        a_database_waits_for_a_plan_that_appears_later,
-        deletion_keeps_the_volumes_unless_told_otherwise;
-}
-
+#[e2e(Core, Namespace)]
 async fn the_demo_gives_a_labelled_database_spread_over_nodes(tenant: &Tenant) -> Result<()> {
     let shown = Command::new(tenant.lab.own_program()).args(["demo-inside", &tenant.namespace]).run().await?;
     check_mentions(&shown, &["wrote order 1", "a replica has order 1: herring", "cargo lab down"])?;
@@ -58,6 +52,47 @@ async fn the_demo_gives_a_labelled_database_spread_over_nodes(tenant: &Tenant) -
     check_mentions(&tenant.kubectl(&["get", "shoal"]).await?, &["database.shoal.dev/orders", "LEADER", &leader])
 }
 
+#[e2e(Full, Namespace)]
+async fn the_labs_pg_restore_reads_what_its_pg_dump_writes(tenant: &Tenant) -> Result<()> {
+    let (db, dump) = (tenant.provision(1).await?, tempfile::NamedTempFile::new()?);
+    db.write("dumped").await?;
+    let binding = db.binding().await?;
+    let client = |program: &str| {
+        let mut command = Command::new(program);
+        command.args(["--host", &binding.host, "--username", &binding.username, "--dbname", &binding.database]);
+        command.env("PGPASSWORD", &binding.password);
+        command
+    };
+    client("pg_dump").args(["--format=custom", "--table=notes", "--file"]).arg(dump.path()).run().await?;
+    db.execute("drop table notes").await?;
+    client("pg_restore").arg(dump.path()).run().await?;
+    db.await_notes(Route::ReadWrite, &["dumped"]).await
+}
+
+/// It loads the images as `cargo lab demo` does, and gives each Plan and each Release a database of one member.
+#[e2e(Long, Namespace)]
+async fn every_plan_of_the_catalog_works_after_the_demo(tenant: &Tenant) -> Result<()> {
+    tenant.lab.load_catalog().await?;
+    let catalog = std::fs::read_to_string(tenant.lab.repository().join("manifests/catalog/catalog.yaml"))?;
+    let (mut plans, mut tried) = (tenant.read_yaml(&catalog).await?, BTreeSet::new());
+    plans.retain(|object| object["kind"] == "Plan");
+    ensure!(!plans.is_empty(), "the catalog has no Plan");
+    for plan in plans {
+        for (index, release) in items(&plan["spec"]["releases"]).iter().map(text).enumerate() {
+            // Plans share Releases, so each further one is tried on the first Plan that offers it.
+            if tried.insert(release.clone()) || index == 0 {
+                let version = tenant.get("Release", &release).await?["spec"]["version"].take();
+                let (name, spec) = (format!("{}-{index}", name_of(&plan)), json!({"version": version}));
+                let db = step(&name, tenant.start(&name, &name_of(&plan), spec)).await?;
+                step(&name, db.write("first")).await?;
+                db.delete().await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+#[e2e(Full, Namespace)]
 async fn scaling_keeps_the_data(tenant: &Tenant) -> Result<()> {
     let db = tenant.db("orders");
     db.apply(json!({"plan": tenant.publish_plan("orders", json!({})).await?})).await?;
@@ -79,6 +114,7 @@ async fn scaling_keeps_the_data(tenant: &Tenant) -> Result<()> {
     check_nothing_lost(ledger).await
 }
 
+#[e2e(Full, Namespace)]
 async fn a_database_waits_for_a_plan_that_appears_later(tenant: &Tenant) -> Result<()> {
     let (db, plan) = (tenant.db("orders"), tenant.own("late"));
     db.apply(json!({"plan": plan})).await?;
@@ -90,6 +126,7 @@ async fn a_database_waits_for_a_plan_that_appears_later(tenant: &Tenant) -> Resu
     db.write("first").await
 }
 
+#[e2e(Full, Namespace)]
 async fn deletion_keeps_the_volumes_unless_told_otherwise(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision(3).await?;
     db.write("kept").await?;

@@ -5,18 +5,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use shoal_e2e::{MANAGER_NAMESPACE, Managers, Tenant, ensure_eq, name_of, text, until};
-use shoal_lab::Route;
+use shoal_e2e::{MANAGER_NAMESPACE, Managers, Outage, Tenant, e2e, ensure_eq, name_of, text, until};
+use shoal_testkit::Route;
 use tokio::process::{Child, Command};
 
-tests! {
-    Cluster:
-        a_healthy_database_causes_no_write_for_a_minute,
-        provisioning_survives_the_death_of_every_manager,
-        what_came_while_another_held_the_lease_is_done_afterwards,
-        managers_outside_the_cluster_run_only_the_chosen_controllers;
-}
-
+#[e2e(Long, Cluster)]
 async fn a_healthy_database_causes_no_write_for_a_minute(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision(3).await?;
     db.write("first").await?;
@@ -49,20 +42,23 @@ async fn a_healthy_database_causes_no_write_for_a_minute(tenant: &Tenant) -> Res
     Ok(())
 }
 
-async fn provisioning_survives_the_death_of_every_manager(tenant: &Tenant) -> Result<()> {
-    let managers = Managers::of(tenant);
+#[e2e(Full, Outage(Managers))]
+async fn provisioning_survives_the_death_of_every_manager(tenant: &Tenant, outage: &Outage) -> Result<()> {
+    outage.await_last_moment().await?;
     let db = tenant.order("orders", 3, json!({})).await?;
     until("provisioning has begun", || tenant.get("Member", "orders-1")).await?;
-    managers.kill_all().await?;
+    outage.begin().await?;
     let status = &tenant.get("Database", "orders").await?["status"];
     ensure!(status["readyMembers"] != 3, "provisioning was over before the managers died");
 
+    outage.end().await?;
     db.await_whole(3).await?;
     ensure_eq!(db.list("PersistentVolumeClaim").await?.len(), 3);
     db.write("first").await?;
     db.await_notes(Route::ReadOnly, &["first"]).await
 }
 
+#[e2e(Full, Cluster)]
 async fn what_came_while_another_held_the_lease_is_done_afterwards(tenant: &Tenant) -> Result<()> {
     let managers = Managers::of(tenant);
     managers.scale(1).await?;
@@ -88,6 +84,7 @@ async fn what_came_while_another_held_the_lease_is_done_afterwards(tenant: &Tena
     db.await_whole(1).await
 }
 
+#[e2e(Full, Cluster)]
 async fn managers_outside_the_cluster_run_only_the_chosen_controllers(tenant: &Tenant) -> Result<()> {
     let managers = Managers::of(tenant);
     let program = shoal_e2e::built("shoal-manager")?;

@@ -4,23 +4,12 @@ use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 use shoal_e2e::{
-    Db, Tenant, check_condition, check_mentions, check_nothing_lost, closed_window, ensure_eq, items, name_of, text,
-    until,
+    Db, Tenant, check_condition, check_mentions, check_nothing_lost, closed_window, e2e, ensure_eq, items, name_of,
+    text, until,
 };
 use shoal_lab::Node;
 
 use crate::plugin::shoal;
-
-tests! {
-    Namespace:
-        a_volume_that_can_travel_goes_with_its_member;
-    Cluster:
-        a_migration_empties_a_node_and_redundancy_never_drops,
-        a_blocked_migration_says_why_and_leaves_nothing_behind,
-        a_migration_that_is_deleted_half_way_leaves_the_database_as_it_was,
-        two_migrations_wait_for_a_degraded_database_and_then_take_no_quorum,
-        a_plain_drain_finishes_for_three_members_and_for_one;
-}
 
 fn of(node: Node, mut spec: Value) -> Value {
     spec["nodeSelector"] = json!({"matchLabels": {"kubernetes.io/hostname": node.to_string()}});
@@ -96,6 +85,7 @@ async fn watch_redundancy(all: &[Db], sizes: &[usize]) -> Result<()> {
     }
 }
 
+#[e2e(Full, Cluster)]
 async fn a_migration_empties_a_node_and_redundancy_never_drops(tenant: &Tenant) -> Result<()> {
     let (node, all) = crowd(tenant, &["leads", "follows"]).await?;
     let ledgers = try_join_all(all.iter().map(Db::light_ledger)).await?;
@@ -146,6 +136,7 @@ async fn a_migration_empties_a_node_and_redundancy_never_drops(tenant: &Tenant) 
     Ok(())
 }
 
+#[e2e(Full, Cluster)]
 async fn a_blocked_migration_says_why_and_leaves_nothing_behind(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision_with(3, json!({"pods": {"spread": "Nodes"}})).await?;
     let [_, replica, _] = db.roles().await?;
@@ -165,6 +156,7 @@ async fn a_blocked_migration_says_why_and_leaves_nothing_behind(tenant: &Tenant)
     Ok(())
 }
 
+#[e2e(Full, Cluster)]
 async fn a_migration_that_is_deleted_half_way_leaves_the_database_as_it_was(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision_with(1, json!({"failureTimeout": "10s"})).await?;
     let (node, ledger, pods) = (db.node("orders-1").await?, db.light_ledger().await?, db.uids("Pod").await?);
@@ -197,6 +189,7 @@ async fn a_migration_that_is_deleted_half_way_leaves_the_database_as_it_was(tena
 }
 
 /// Both are let loose by the same event, the return of the third member.
+#[e2e(Full, Cluster)]
 async fn two_migrations_wait_for_a_degraded_database_and_then_take_no_quorum(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision_with(3, json!({"failureTimeout": "10s"})).await?;
     let ([leader, replica, absent], ledger) = (db.roles().await?, db.light_ledger().await?);
@@ -223,6 +216,7 @@ async fn two_migrations_wait_for_a_degraded_database_and_then_take_no_quorum(ten
     check_nothing_lost(ledger).await
 }
 
+#[e2e(Full, Cluster)]
 async fn a_plain_drain_finishes_for_three_members_and_for_one(tenant: &Tenant) -> Result<()> {
     let (node, all) = crowd(tenant, &["orders"]).await?;
     let (single, orders) = (&all[0], &all[1]);
@@ -257,6 +251,7 @@ async fn a_plain_drain_finishes_for_three_members_and_for_one(tenant: &Tenant) -
 }
 
 /// The lab's nodes share the machine's folders, so one of those stands in for a network disk.
+#[e2e(Full, Namespace)]
 async fn a_volume_that_can_travel_goes_with_its_member(tenant: &Tenant) -> Result<()> {
     let (folder, class) = (tempfile::tempdir_in(tenant.lab.repository().join("target"))?, tenant.own("roaming"));
     let by_hand = json!({"metadata": tenant.metadata("roaming"), "provisioner": "kubernetes.io/no-provisioner"});

@@ -9,19 +9,15 @@ use mongodb::Database;
 use mongodb::bson::{Document, doc};
 use mongodb::options::WriteConcern;
 use serde_json::json;
-use shoal_e2e::{Db, Tenant, check_mentions, check_nothing_lost, ensure_eq, step, text, until};
-use shoal_lab::{Engine::MongoDB, Route};
-
-tests! {
-    Namespace:
-        from_7_to_8_the_features_come_last,
-        a_driver_follows_a_failover_and_a_restore_crosses_it;
-}
+use shoal_e2e::{Db, Tenant, check_mentions, check_nothing_lost, e2e, ensure_eq, step, text, until};
+use shoal_lab::Engine::MongoDB;
+use shoal_testkit::Route;
 
 async fn as_admin(database: &Database, command: Document) -> Result<Document> {
     Ok(database.client().database("admin").run_command(command).await?)
 }
 
+#[e2e(Full, Namespace)]
 async fn a_driver_follows_a_failover_and_a_restore_crosses_it(tenant: &Tenant) -> Result<()> {
     let plan = tenant.offer_backed(MongoDB, json!({"allowAdminUsers": true, "failureTimeout": "5s"})).await?;
     let db = step("provision", tenant.start("orders", &plan, json!({"members": 3}))).await?;
@@ -97,6 +93,7 @@ async fn restore_to_a_time(db: &Db, plan: &str) -> Result<()> {
     Ok(())
 }
 
+#[e2e(Full, Namespace)]
 async fn from_7_to_8_the_features_come_last(tenant: &Tenant) -> Result<()> {
     let old = tenant.publish_image("old", MongoDB, MongoDB.earlier_image()).await?;
     let new = tenant.publish_image("new", MongoDB, MongoDB.image()).await?;

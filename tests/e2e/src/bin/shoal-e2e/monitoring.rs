@@ -9,16 +9,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
 use serde_json::{Value, json};
 use shoal_e2e::{
-    MANAGER_NAMESPACE, Objects, Tenant, check_mentions, ensure_eq, free_address, items, name_of, text, until,
+    MANAGER_NAMESPACE, Objects, Tenant, check_mentions, e2e, ensure_eq, free_address, items, name_of, text, until,
 };
 use shoal_lab::Run;
 use tokio::process::{Child, Command};
-
-tests! {
-    Namespace:
-        prometheus_answers_the_dashboard_and_alerts_on_a_full_volume,
-        each_alert_passes_promtool_and_has_a_runbook;
-}
 
 /// The objects that the chart adds for monitoring.
 async fn rendered(tenant: &Tenant) -> Result<Vec<Value>> {
@@ -116,6 +110,7 @@ async fn argo_health(tenant: &Tenant, object: &Value) -> Result<String> {
     Ok(Command::new(tenant.lab.debian_program("lua5.1", "lua5.1").await?).arg("-").feed(&program).await?.trim().into())
 }
 
+#[e2e(Full, Namespace)]
 async fn prometheus_answers_the_dashboard_and_alerts_on_a_full_volume(tenant: &Tenant) -> Result<()> {
     let objects = rendered(tenant).await?;
     let db = tenant.order("orders", 2, json!({"objectStore": "backups"})).await?;
@@ -137,9 +132,9 @@ async fn prometheus_answers_the_dashboard_and_alerts_on_a_full_volume(tenant: &T
     prometheus.await_some(&format!(r#"shoal_member_role{{role="leader", pod="{leader}"}}"#)).await?;
     let lag = format!(r#"shoal_replica_lag_seconds{{replica="{replica}"}}"#);
     // Its agent resumes a paused replay, but knows nothing of a lock that holds it up.
-    let reader = db.connect(shoal_lab::Route::ReadOnly).await?;
+    let reader = db.connect(shoal_testkit::Route::ReadOnly).await?;
     db.write("first").await?;
-    db.await_notes(shoal_lab::Route::ReadOnly, &["first"]).await?;
+    db.await_notes(shoal_testkit::Route::ReadOnly, &["first"]).await?;
     reader.batch_execute("begin; select from notes").await?;
     db.execute("truncate notes").await?;
     prometheus.await_some(&format!("{lag} > 2")).await?;
@@ -161,6 +156,7 @@ async fn prometheus_answers_the_dashboard_and_alerts_on_a_full_volume(tenant: &T
         .map(drop)
 }
 
+#[e2e(Core, ApiServer)]
 async fn each_alert_passes_promtool_and_has_a_runbook(tenant: &Tenant) -> Result<()> {
     let (promtool, repository) = (tenant.lab.debian_program("prometheus", "promtool").await?, tenant.lab.repository());
     Command::new(promtool).args(["test", "rules"]).arg(repository.join("tests/e2e/alerts.yaml")).run().await?;

@@ -1,32 +1,24 @@
 //! Nodes that die, and members that cannot come back.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use serde_json::json;
-use shoal_e2e::{Db, Managers, Tenant, await_writes, check_mentions, check_nothing_lost, ensure_eq, until};
-use shoal_lab::{Node, Route};
+use shoal_e2e::{
+    Db, Managers, Outage, Tenant, await_writes, check_mentions, check_nothing_lost, e2e, ensure_eq, until,
+};
+use shoal_lab::Node;
+use shoal_testkit::Route;
 
-tests! {
-    Cluster:
-        writes_resume_when_the_leader_and_a_manager_lose_their_node,
-        a_restart_of_the_whole_cluster_heals_unaided,
-        a_stale_survivor_waits_for_a_member_that_knows_more,
-        recover_shows_the_loss_and_then_promotes_the_survivor;
-}
-
-async fn writes_resume_when_the_leader_and_a_manager_lose_their_node(tenant: &Tenant) -> Result<()> {
-    let managers = Managers::of(tenant);
-    managers.await_spread().await?;
+#[e2e(Core, Outage(NodeOff))]
+async fn writes_resume_when_the_leader_and_a_manager_lose_their_node(tenant: &Tenant, outage: &Outage) -> Result<()> {
     let db = tenant.provision_with(3, json!({"replaceAfter": "5s"})).await?;
-    let holder = managers.lease_holder().await?;
-    let holder = managers.pods().await?.into_iter().find(|pod| holder.starts_with(&shoal_e2e::name_of(pod)));
-    let node: Node = shoal_e2e::text(&holder.context("no replica holds the Lease")?["spec"]["nodeName"]).parse()?;
-    let old = db.member_on(node).await?;
-    db.operate(json!({"switchover": {"to": old}})).await?;
-    db.await_whole(3).await?;
-    let (ledger, pod) = (db.ledger().await?, tenant.uid("Pod", &old).await?);
+    db.lead_from(outage.node).await?;
+    outage.await_last_moment().await?;
+    let (old, ledger) = (db.member_on(outage.node).await?, db.ledger().await?);
+    let pod = tenant.uid("Pod", &old).await?;
+    ensure_eq!((db.leader().await?, Managers::of(tenant).await_leader_node().await?), (old.clone(), outage.node));
 
-    tenant.lab.stop_node(node).await?;
+    outage.begin().await?;
     tenant.delete("Pod", &old).await?;
     let new = db.await_leader_other_than(&old).await?;
     await_writes(&ledger).await?;
@@ -43,12 +35,13 @@ async fn writes_resume_when_the_leader_and_a_manager_lose_their_node(tenant: &Te
     .await?;
     db.await_condition("Degraded=False/Healthy").await?;
 
-    tenant.lab.start_node(node).await?;
+    outage.end().await?;
     db.await_whole(3).await?;
     ensure!(!db.members().await?.contains(&old), "{old} came back");
     check_nothing_lost(ledger).await
 }
 
+#[e2e(Long, Cluster)]
 async fn a_restart_of_the_whole_cluster_heals_unaided(tenant: &Tenant) -> Result<()> {
     let (db, lab) = (tenant.provision(3).await?, &tenant.lab);
     let ledger = db.ledger().await?;
@@ -97,6 +90,7 @@ async fn strand(tenant: &Tenant) -> Result<Stranded> {
     Ok(Stranded { db, survivor, held: [leader_node, replica_node] })
 }
 
+#[e2e(Full, Cluster)]
 async fn a_stale_survivor_waits_for_a_member_that_knows_more(tenant: &Tenant) -> Result<()> {
     let Stranded { db, held: [leader_node, replica_node], .. } = strand(tenant).await?;
     db.release(replica_node).await?;
@@ -106,6 +100,7 @@ async fn a_stale_survivor_waits_for_a_member_that_knows_more(tenant: &Tenant) ->
     db.await_whole(3).await
 }
 
+#[e2e(Full, Cluster)]
 async fn recover_shows_the_loss_and_then_promotes_the_survivor(tenant: &Tenant) -> Result<()> {
     let Stranded { db, survivor, held } = strand(tenant).await?;
     let term = db.term().await?;

@@ -2,15 +2,9 @@
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use shoal_e2e::{Tenant, check_mentions, check_nothing_lost, ensure_eq, name_of, text, until};
+use shoal_e2e::{Tenant, check_mentions, check_nothing_lost, e2e, ensure_eq, name_of, text, until};
 
-tests! {
-    Namespace:
-        operations_run_in_order_and_lose_nothing,
-        an_operation_ends_at_its_deadline_or_when_cancelled,
-        a_wrong_operation_says_why_and_ten_are_kept;
-}
-
+#[e2e(Full, Namespace)]
 async fn operations_run_in_order_and_lose_nothing(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision(3).await?;
     let ([_, _, chosen], ledger) = (db.roles().await?, db.ledger().await?);
@@ -46,6 +40,7 @@ async fn operations_run_in_order_and_lose_nothing(tenant: &Tenant) -> Result<()>
     check_nothing_lost(ledger).await
 }
 
+#[e2e(Full, Namespace)]
 async fn an_operation_ends_at_its_deadline_or_when_cancelled(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision_with(3, json!({"maxReplicaLag": "2s"})).await?;
     let ([leader, lagging, sound], ledger) = (db.roles().await?, db.ledger().await?);
@@ -68,6 +63,7 @@ async fn an_operation_ends_at_its_deadline_or_when_cancelled(tenant: &Tenant) ->
     check_nothing_lost(ledger).await
 }
 
+#[e2e(Full, Namespace)]
 async fn a_wrong_operation_says_why_and_ten_are_kept(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision(1).await?;
     let (leader, pods) = (db.leader().await?, db.uids("Pod").await?);

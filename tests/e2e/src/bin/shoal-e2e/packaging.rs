@@ -5,17 +5,11 @@ use std::fs;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use shoal_e2e::{MANAGER_NAMESPACE, Tenant, check_mentions, ensure_eq, name_of};
+use shoal_e2e::{MANAGER_NAMESPACE, Tenant, check_mentions, e2e, ensure_eq, name_of};
 use shoal_lab::Run;
 use tokio::process::Command;
 
-tests! {
-    Namespace:
-        every_example_is_accepted,
-        the_kustomize_bases_give_the_charts_objects,
-        the_dockerfile_builds_both_images;
-}
-
+#[e2e(Core, ApiServer)]
 async fn every_example_is_accepted(tenant: &Tenant) -> Result<()> {
     let mut count = 0;
     for entry in fs::read_dir(tenant.lab.repository().join("manifests/examples"))? {
@@ -29,6 +23,7 @@ async fn every_example_is_accepted(tenant: &Tenant) -> Result<()> {
     Ok(())
 }
 
+#[e2e(Core, ApiServer)]
 async fn the_kustomize_bases_give_the_charts_objects(tenant: &Tenant) -> Result<()> {
     let lab = &tenant.lab;
     for (path, wanted) in lab.kustomize_files().await? {
@@ -60,6 +55,7 @@ async fn the_kustomize_bases_give_the_charts_objects(tenant: &Tenant) -> Result<
     })
 }
 
+#[e2e(Full, ApiServer)]
 async fn the_dockerfile_builds_both_images(tenant: &Tenant) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let binaries = scratch.path().join("binaries");

@@ -5,28 +5,22 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use chrono::{DateTime, Utc};
 use serde_json::json;
-use shoal_e2e::{Db, Managers, PATIENCE, Tenant, await_writes, check_nothing_lost, ensure_eq, name_of, text, until};
-use shoal_lab::{Metrics, Peer, Route, eventually};
+use shoal_e2e::{Db, Outage, PATIENCE, Tenant, await_writes, check_nothing_lost, e2e, ensure_eq, name_of, text, until};
+use shoal_lab::{Metrics, eventually};
+use shoal_testkit::Route;
 use tokio::time::{sleep, timeout};
 
-tests! {
-    Cluster:
-        an_isolated_leader_acknowledges_nothing_and_is_rewound,
-        a_one_way_partition_loses_nothing,
-        an_absent_api_server_stops_no_write_and_causes_no_election,
-        agents_renew_their_watches_at_different_times;
-}
-
-async fn an_isolated_leader_acknowledges_nothing_and_is_rewound(tenant: &Tenant) -> Result<()> {
-    Managers::of(tenant).await_spread().await?;
+#[e2e(Core, Outage(NodeIsolated))]
+async fn an_isolated_leader_acknowledges_nothing_and_is_rewound(tenant: &Tenant, outage: &Outage) -> Result<()> {
     let db = tenant.provision(3).await?;
+    db.lead_from(outage.node).await?;
+    outage.await_last_moment().await?;
     let (old, ledger) = (db.leader().await?, db.ledger().await?);
-    let (node, copy) = (db.node(&old).await?, db.copy(&old).await?);
+    let copy = db.copy(&old).await?;
     db.write("before").await?;
     let (writer, idler) = (db.connect(Route::ReadWrite).await?, db.connect(Route::ReadWrite).await?);
 
-    let peers: Vec<Peer> = node.others().map(Peer::from).chain([Peer::ApiServer]).collect();
-    tenant.lab.isolate(node, &peers).await?;
+    outage.begin().await?;
     let (commit, idle) = timeout(PATIENCE, async {
         let commit = writer.batch_execute("insert into notes values ('isolated')");
         tokio::join!(commit, idler.batch_execute("select pg_sleep(3600)"))
@@ -37,7 +31,7 @@ async fn an_isolated_leader_acknowledges_nothing_and_is_rewound(tenant: &Tenant)
     db.await_leader_other_than(&old).await?;
     await_writes(&ledger).await?;
 
-    tenant.lab.heal_all().await?;
+    outage.end().await?;
     db.await_whole(3).await?;
     ensure_eq!(db.copy(&old).await?, copy);
     db.await_answer(&old, "select note from notes", "before").await?;
@@ -45,6 +39,7 @@ async fn an_isolated_leader_acknowledges_nothing_and_is_rewound(tenant: &Tenant)
     check_nothing_lost(ledger).await
 }
 
+#[e2e(Core, Cluster)]
 async fn a_one_way_partition_loses_nothing(tenant: &Tenant) -> Result<()> {
     let (db, lab) = (tenant.provision(3).await?, &tenant.lab);
     let ledger = db.ledger().await?;
@@ -73,6 +68,7 @@ async fn a_one_way_partition_loses_nothing(tenant: &Tenant) -> Result<()> {
 }
 
 /// The sleeps are the faults' lengths. The first outlasts every timeout of the agent and of the manager's Lease.
+#[e2e(Long, Cluster)]
 async fn an_absent_api_server_stops_no_write_and_causes_no_election(tenant: &Tenant) -> Result<()> {
     tenant.publish_backed_plan(json!({}), json!({"finalBackup": false})).await?;
     let scheduled = tenant.start_backed("scheduled", json!({"backups": {"schedule": "* * * * *"}}));
@@ -122,6 +118,7 @@ async fn check_one_backup_made_up(db: &Db, returned_at: DateTime<Utc>) -> Result
 }
 
 /// The API server times each watch as it ends. Only agents watch a single Member.
+#[e2e(Long, Cluster)]
 async fn agents_renew_their_watches_at_different_times(tenant: &Tenant) -> Result<()> {
     const SHORTEST: f64 = 199.0;
     let ended = async || {

@@ -3,15 +3,11 @@
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use serde_json::json;
-use shoal_e2e::{Tenant, answer, check_mentions, check_nothing_lost, ensure_eq, items, until};
-use shoal_lab::{PostgresImage, Route};
+use shoal_e2e::{Tenant, answer, check_mentions, check_nothing_lost, e2e, ensure_eq, items, until};
+use shoal_lab::PostgresImage;
+use shoal_testkit::Route;
 
-tests! {
-    Namespace:
-        a_plan_admits_only_its_namespaces_and_its_quota,
-        a_plan_shapes_the_pods_and_tightening_it_harms_nothing;
-}
-
+#[e2e(Core, Namespace)]
 async fn a_plan_admits_only_its_namespaces_and_its_quota(tenant: &Tenant) -> Result<()> {
     // No node takes these pods, as only their number matters.
     let (selector, pods) = (json!({"matchLabels": {"tier": "gold"}}), json!({"nodeSelector": {"node": "none"}}));
@@ -42,6 +38,7 @@ async fn a_plan_admits_only_its_namespaces_and_its_quota(tenant: &Tenant) -> Res
     await_refused(4).await
 }
 
+#[e2e(Full, Namespace)]
 async fn a_plan_shapes_the_pods_and_tightening_it_harms_nothing(tenant: &Tenant) -> Result<()> {
     let release = json!({"engine": "PostgreSQL", "version": "17.10", "image": PostgresImage::V17.reference(), "preload": ["pg_stat_statements"]});
     let release = tenant.create("Release", json!({"metadata": tenant.metadata("loaded"), "spec": release})).await?;

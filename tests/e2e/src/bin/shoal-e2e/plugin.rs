@@ -5,17 +5,12 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use shoal_e2e::{PATIENCE, Tenant, built, check_mentions, ensure_eq, items, text, until};
-use shoal_lab::{Output, Route, Run};
+use shoal_e2e::{PATIENCE, Tenant, built, check_mentions, e2e, ensure_eq, items, text, until};
+use shoal_lab::{Output, Run};
+use shoal_testkit::Route;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 use tokio::time::timeout;
-
-tests! {
-    Namespace:
-        a_tenant_runs_a_database_with_the_plugin,
-        an_sre_learns_from_the_plugin_how_a_job_ended;
-}
 
 /// Runs the plugin through kubectl, in the tenant's namespace. Its words are parted by spaces, up to a `--`.
 async fn attempt(tenant: &Tenant, line: &str) -> Result<Output> {
@@ -37,6 +32,7 @@ async fn check_fails(tenant: &Tenant, line: &str, complaint: &str) -> Result<()>
     check_mentions(&output.stderr, &[complaint])
 }
 
+#[e2e(Full, Namespace)]
 async fn a_tenant_runs_a_database_with_the_plugin(tenant: &Tenant) -> Result<()> {
     tenant.holder("RoleBinding", "edit").await?;
     let who = format!("--as=system:serviceaccount:{}:edit", tenant.namespace);
@@ -157,6 +153,7 @@ async fn a_tenant_runs_a_database_with_the_plugin(tenant: &Tenant) -> Result<()>
     Ok(())
 }
 
+#[e2e(Full, Namespace)]
 async fn an_sre_learns_from_the_plugin_how_a_job_ended(tenant: &Tenant) -> Result<()> {
     let outcome = async {
         check_fails(tenant, "migrate node1 no-such-node", "there is no node no-such-node").await?;

@@ -4,16 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use shoal_e2e::{Db, Managers, Tenant, answer, check_mentions, ensure_eq, log_in, text, until};
-use shoal_lab::{Binding, HUB, Route};
-
-tests! {
-    Namespace:
-        no_transaction_fails_across_planned_changes,
-        the_pooler_has_tls_the_firewall_and_every_user;
-    Cluster:
-        a_pooler_whose_manager_died_while_it_was_paused_resumes;
-}
+use shoal_e2e::{Db, Outage, Tenant, answer, check_mentions, e2e, ensure_eq, log_in, text, until};
+use shoal_lab::HUB;
+use shoal_testkit::{Binding, Route};
 
 /// Runs `work` while one session, which never reconnects or retries, commits through the pooler.
 async fn without_a_failure(db: &Db, work: impl Future<Output = Result<()>>) -> Result<()> {
@@ -45,6 +38,7 @@ async fn without_a_failure(db: &Db, work: impl Future<Output = Result<()>>) -> R
     Ok(())
 }
 
+#[e2e(Full, Namespace)]
 async fn no_transaction_fails_across_planned_changes(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision_as(json!({"members": 2, "pooler": {}}), json!({"failureTimeout": "10s"})).await?;
     let changes = async {
@@ -69,6 +63,7 @@ async fn no_transaction_fails_across_planned_changes(tenant: &Tenant) -> Result<
     .await
 }
 
+#[e2e(Full, Namespace)]
 async fn the_pooler_has_tls_the_firewall_and_every_user(tenant: &Tenant) -> Result<()> {
     let spec = json!({"pooler": {"mode": "transaction"}, "databases": [{"name": "my \"shop\""}], "allow": [{"cidr": HUB}, {"podSelector": {"matchLabels": {"app": "web"}}}]});
     let (db, web, other) = tokio::try_join!(
@@ -110,10 +105,11 @@ async fn the_pooler_has_tls_the_firewall_and_every_user(tenant: &Tenant) -> Resu
     tenant.await_none("Pod", "shoal.dev/role=pooler").await
 }
 
-async fn a_pooler_whose_manager_died_while_it_was_paused_resumes(tenant: &Tenant) -> Result<()> {
+#[e2e(Full, Outage(Managers))]
+async fn a_pooler_whose_manager_died_while_it_was_paused_resumes(tenant: &Tenant, outage: &Outage) -> Result<()> {
     let db = tenant.provision_as(json!({"pooler": {}}), json!({})).await?;
-    let (session, managers) = (log_in(&db.binding().await?.pooled()).await?, Managers::of(tenant));
-    managers.scale(0).await?;
+    let session = log_in(&db.binding().await?.pooled()).await?;
+    outage.begin().await?;
     // As the last write of a manager that then died.
     let pause = json!({"term": db.term().await?, "since": chrono::Utc::now()});
     tenant.patch("Pooler", "orders", json!({"spec": {"pause": pause}})).await?;

@@ -2,17 +2,11 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
-use shoal_e2e::{CHECKSUM, Db, Tenant, command, ensure_eq, keys, raw, until};
-use shoal_lab::{Engine::Valkey, Route, Run};
+use shoal_e2e::{CHECKSUM, Db, Tenant, command, e2e, ensure_eq, keys, raw, until};
+use shoal_lab::{Engine::Valkey, Run};
+use shoal_testkit::Route;
 use tempfile::TempDir;
 use tokio::process::Command;
-
-tests! {
-    Namespace:
-        every_manifest_in_the_docs_is_accepted,
-        postgresql_is_restored_with_age_zstd_and_tar,
-        valkey_is_restored_with_age_zstd_and_tar;
-}
 
 fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
     page.split(&format!("```{language}\n")).skip(1).filter_map(|block| block.split("```").next()).collect()
@@ -28,6 +22,7 @@ fn manifest(block: &str) -> String {
     }
 }
 
+#[e2e(Core, ApiServer)]
 async fn every_manifest_in_the_docs_is_accepted(tenant: &Tenant) -> Result<()> {
     let (repository, mut count) = (tenant.lab.repository(), 0);
     let docs = std::fs::read_dir(repository.join("docs"))?.flatten().map(|entry| entry.path());
@@ -77,6 +72,7 @@ async fn download(db: &Db) -> Result<TempDir> {
     Ok(folder)
 }
 
+#[e2e(Full, Namespace)]
 async fn postgresql_is_restored_with_age_zstd_and_tar(tenant: &Tenant) -> Result<()> {
     let Recipes { unpack_postgresql: unpack, start_postgresql: start, .. } = recipes(tenant)?;
     tenant.publish_backed_plan(json!({}), json!({"archiveDelay": "1h"})).await?;
@@ -101,6 +97,7 @@ async fn postgresql_is_restored_with_age_zstd_and_tar(tenant: &Tenant) -> Result
     Ok(())
 }
 
+#[e2e(Full, Namespace)]
 async fn valkey_is_restored_with_age_zstd_and_tar(tenant: &Tenant) -> Result<()> {
     let unpack = recipes(tenant)?.unpack_valkey;
     let plan = tenant.offer_backed(Valkey, json!({})).await?;

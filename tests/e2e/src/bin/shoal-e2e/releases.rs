@@ -3,44 +3,30 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use shoal_e2e::{
-    Db, MANAGER_NAMESPACE, Managers, Tenant, await_writes, built, check_mentions, check_nothing_lost, ensure_eq, text,
-    until,
+    Db, MANAGER_NAMESPACE, Managers, Tenant, await_writes, built, check_mentions, check_nothing_lost, e2e, ensure_eq,
+    text, until,
 };
 use shoal_lab::{EARLIER_VARIABLE, Run};
 use tokio::process::Command;
 
-tests! {
-    Cluster:
-        upgrading_shoal_restarts_no_database_and_a_rollout_brings_the_agent,
-        uninstalling_leaves_databases_running_and_helm_upgrades_the_definitions;
-}
-
 const PRESENT: &str = "lab.test/shoal-agent:dev";
 
-/// Installs the release that `cargo lab earlier` has built, or else this checkout with its agent under another name.
-/// Returns the agent's image, and whether that can run a pooler.
-async fn install_earlier(tenant: &Tenant) -> Result<(String, bool)> {
-    let (lab, earlier) = (&tenant.lab, std::env::var_os(EARLIER_VARIABLE).map(PathBuf::from));
-    let binary = earlier.as_ref().map_or_else(|| built("shoal-agent"), |folder| Ok(folder.join("bin/shoal-agent")))?;
-    let agent = lab.load_binary("earlier-agent", &binary, None, Vec::new()).await?.reference;
-    let value = format!("agent.image={agent}");
-    match earlier {
-        None => lab.upgrade_shoal(&lab.chart(), &[&value]).await?,
-        Some(folder) => {
-            let manager = lab.load_manager("earlier-manager", &folder.join("bin/shoal-manager")).await?.reference;
-            let chart = folder.join("source/manifests/chart");
-            let mut helm = lab.helm_upgrade(&chart);
-            helm.arg(format!("--set={value},manager.image={manager}"));
-            if std::fs::read_to_string(chart.join("values.yaml"))?.contains("\npooler:") {
-                helm.arg("--set=pooler.image=lab.test/shoal-pooler:debian");
-            }
-            helm.run().await?;
-        }
-    }
-    Ok((agent, Command::new(&binary).arg("--help").run().await?.contains(" pool ")))
+/// Installs the earlier release that the lab has built, and returns its agent's image.
+async fn install_earlier(tenant: &Tenant) -> Result<String> {
+    let (lab, folder) = (&tenant.lab, PathBuf::from(std::env::var(EARLIER_VARIABLE).context("run `cargo lab test`")?));
+    let (manager, agent) = (folder.join("bin/shoal-manager"), folder.join("bin/shoal-agent"));
+    let (manager, node, agent) = tokio::try_join!(
+        lab.load_manager("earlier-manager", &manager),
+        lab.load_node_manager("earlier-node", &manager),
+        lab.load_binary("earlier-agent", &agent, None, Vec::new()),
+    )?;
+    let images = [("manager", &manager), ("nodeFirewall", &node), ("agent", &agent)];
+    let values = images.map(|(part, image)| format!("{part}.image={}", image.reference));
+    lab.upgrade_shoal(&folder.join("source/manifests/chart"), &values.each_ref().map(String::as_str)).await?;
+    Ok(agent.reference)
 }
 
 /// The UID and the agent of each pod, the pooler's too.
@@ -57,12 +43,13 @@ async fn check_all_run(db: &Db, agent: &str, count: usize) -> Result<()> {
     Ok(())
 }
 
+#[e2e(Core, EarlierRelease)]
 async fn upgrading_shoal_restarts_no_database_and_a_rollout_brings_the_agent(tenant: &Tenant) -> Result<()> {
     let before = async {
-        let (earlier, has_pooler) = install_earlier(tenant).await?;
-        let spec = if has_pooler { json!({"members": 3, "pooler": {"instances": 1}}) } else { json!({"members": 3}) };
+        let earlier = install_earlier(tenant).await?;
+        let spec = json!({"members": 3, "pooler": {"instances": 1}});
         let db = tenant.provision_as(spec, json!({"failureTimeout": "10s"})).await?;
-        let session = db.connect(shoal_lab::Route::ReadWrite).await?;
+        let session = db.connect(shoal_testkit::Route::ReadWrite).await?;
         anyhow::Ok((db.light_ledger().await?, session, agents(&db).await?, db, earlier))
     };
     let before = before.await;
@@ -92,6 +79,7 @@ async fn upgrading_shoal_restarts_no_database_and_a_rollout_brings_the_agent(ten
     check_nothing_lost(ledger).await
 }
 
+#[e2e(Full, Cluster)]
 async fn uninstalling_leaves_databases_running_and_helm_upgrades_the_definitions(tenant: &Tenant) -> Result<()> {
     let (lab, db, scratch) = (&tenant.lab, tenant.provision(1).await?, tempfile::tempdir()?);
     let (ledger, pods) = (db.light_ledger().await?, agents(&db).await?);

@@ -2,17 +2,10 @@
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use shoal_e2e::{Tenant, check_mentions, check_nothing_lost, ensure_eq, until};
-use shoal_lab::Route;
+use shoal_e2e::{Tenant, check_mentions, check_nothing_lost, e2e, ensure_eq, until};
+use shoal_testkit::Route;
 
-tests! {
-    Namespace:
-        what_is_deleted_or_edited_by_hand_is_put_right,
-        a_service_or_secret_of_someone_else_is_left_alone,
-        a_suspended_database_is_not_repaired_but_still_fails_over,
-        emptied_volumes_are_never_initialised_again;
-}
-
+#[e2e(Full, Namespace)]
 async fn what_is_deleted_or_edited_by_hand_is_put_right(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision(3).await?;
     let [_, replica, _] = db.roles().await?;
@@ -54,6 +47,7 @@ async fn what_is_deleted_or_edited_by_hand_is_put_right(tenant: &Tenant) -> Resu
     check_nothing_lost(ledger).await
 }
 
+#[e2e(Full, Namespace)]
 async fn a_service_or_secret_of_someone_else_is_left_alone(tenant: &Tenant) -> Result<()> {
     let foreign = [
         ("Secret", "orders-app", json!({"metadata": {"name": "orders-app"}, "stringData": {"token": "theirs"}})),
@@ -79,6 +73,7 @@ async fn a_service_or_secret_of_someone_else_is_left_alone(tenant: &Tenant) -> R
     db.await_whole(1).await
 }
 
+#[e2e(Full, Namespace)]
 async fn a_suspended_database_is_not_repaired_but_still_fails_over(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision(3).await?;
     let (old, ledger) = (db.leader().await?, db.light_ledger().await?);
@@ -99,6 +94,7 @@ async fn a_suspended_database_is_not_repaired_but_still_fails_over(tenant: &Tena
     check_nothing_lost(ledger).await
 }
 
+#[e2e(Full, Namespace)]
 async fn emptied_volumes_are_never_initialised_again(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision(1).await?;
     let member = db.leader().await?;

@@ -2,20 +2,10 @@
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use shoal_e2e::{Tenant, await_writes, check_mentions, check_nothing_lost, ensure_eq, fill_connections, until};
-use shoal_lab::Route;
+use shoal_e2e::{Tenant, await_writes, check_mentions, check_nothing_lost, e2e, ensure_eq, fill_connections, until};
+use shoal_testkit::Route;
 
-tests! {
-    Namespace:
-        strict_commits_wait_for_a_replica_and_say_so,
-        preferred_commits_go_on_without_replicas,
-        reads_avoid_lagging_replicas_and_fall_back_to_the_leader,
-        a_member_whose_disk_vanished_is_cloned_again,
-        the_log_kept_for_a_missing_replica_is_capped,
-        a_replica_on_a_full_volume_says_so_and_catches_up_once_there_is_room,
-        a_full_max_connections_causes_no_election;
-}
-
+#[e2e(Full, Namespace)]
 async fn strict_commits_wait_for_a_replica_and_say_so(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision(3).await?;
     let [leader, first, second] = db.roles().await?;
@@ -40,6 +30,7 @@ async fn strict_commits_wait_for_a_replica_and_say_so(tenant: &Tenant) -> Result
     db.await_notes(Route::ReadOnly, &["degraded", "waited"]).await
 }
 
+#[e2e(Full, Namespace)]
 async fn preferred_commits_go_on_without_replicas(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision_with(3, json!({"durability": "Preferred"})).await?;
     let ([_, first, second], ledger) = (db.roles().await?, db.ledger().await?);
@@ -55,6 +46,7 @@ async fn preferred_commits_go_on_without_replicas(tenant: &Tenant) -> Result<()>
     check_nothing_lost(ledger).await
 }
 
+#[e2e(Full, Namespace)]
 async fn reads_avoid_lagging_replicas_and_fall_back_to_the_leader(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision_with(3, json!({"maxReplicaLag": "2s"})).await?;
     let ([leader, first, second], ledger) = (db.roles().await?, db.ledger().await?);
@@ -72,6 +64,7 @@ async fn reads_avoid_lagging_replicas_and_fall_back_to_the_leader(tenant: &Tenan
     check_nothing_lost(ledger).await
 }
 
+#[e2e(Full, Namespace)]
 async fn a_member_whose_disk_vanished_is_cloned_again(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision(3).await?;
     let ([leader, replica, _], ledger) = (db.roles().await?, db.ledger().await?);
@@ -84,6 +77,7 @@ async fn a_member_whose_disk_vanished_is_cloned_again(tenant: &Tenant) -> Result
     check_nothing_lost(ledger).await
 }
 
+#[e2e(Full, Namespace)]
 async fn the_log_kept_for_a_missing_replica_is_capped(tenant: &Tenant) -> Result<()> {
     const VOLUME_MIB: usize = 512;
     let db = tenant.provision(3).await?;
@@ -106,6 +100,7 @@ async fn the_log_kept_for_a_missing_replica_is_capped(tenant: &Tenant) -> Result
     db.await_answer(&missing, "select note from notes", "after").await
 }
 
+#[e2e(Full, Namespace)]
 async fn a_replica_on_a_full_volume_says_so_and_catches_up_once_there_is_room(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision(3).await?;
     let [leader, full, _] = db.roles().await?;
@@ -122,6 +117,7 @@ async fn a_replica_on_a_full_volume_says_so_and_catches_up_once_there_is_room(te
     db.await_answer(&full, "select note from notes", "after").await
 }
 
+#[e2e(Full, Namespace)]
 async fn a_full_max_connections_causes_no_election(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision(3).await?;
     let ([_, replica, _], ledger) = (db.roles().await?, db.ledger().await?);

@@ -2,16 +2,10 @@
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use shoal_e2e::{Flow, Gateway, Tenant, check_mentions, ensure_eq, items, text, until};
-use shoal_lab::Route;
+use shoal_e2e::{Flow, Gateway, Tenant, check_mentions, e2e, ensure_eq, items, text, until};
+use shoal_testkit::Route;
 
-tests! {
-    Namespace:
-        a_dropped_table_comes_back_across_a_failover_in_a_clone_and_in_place,
-        a_backup_and_a_clone_of_now_restore_through_cut_downloads,
-        recover_restores_the_archive_when_every_volume_is_lost;
-}
-
+#[e2e(Core, Namespace)]
 async fn a_dropped_table_comes_back_across_a_failover_in_a_clone_and_in_place(tenant: &Tenant) -> Result<()> {
     tenant.publish_backed_plan(json!({}), json!({"archiveDelay": "10s"})).await?;
     let db = tenant.start_backed("orders", json!({"members": 3})).await?;
@@ -68,6 +62,7 @@ async fn a_dropped_table_comes_back_across_a_failover_in_a_clone_and_in_place(te
     Ok(())
 }
 
+#[e2e(Full, Namespace)]
 async fn a_backup_and_a_clone_of_now_restore_through_cut_downloads(tenant: &Tenant) -> Result<()> {
     let gateway = Gateway::open(&tenant.lab).await?;
     tenant.publish_backed_plan(gateway.spec(), json!({"archiveDelay": "1h", "finalBackup": false})).await?;
@@ -101,6 +96,7 @@ async fn a_backup_and_a_clone_of_now_restore_through_cut_downloads(tenant: &Tena
     db.await_whole(1).await
 }
 
+#[e2e(Full, Namespace)]
 async fn recover_restores_the_archive_when_every_volume_is_lost(tenant: &Tenant) -> Result<()> {
     tenant.publish_backed_plan(json!({}), json!({})).await?;
     let db = tenant.start_backed("orders", json!({"members": 2})).await?;

@@ -2,13 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use shoal_e2e::{MANAGER_NAMESPACE, Objects, Reach, Tenant, check_mentions, name_of, text};
-
-tests! {
-    Namespace:
-        neither_a_tenant_nor_an_agent_reaches_beyond_its_own,
-        only_the_requests_of_an_election_have_its_priority_level;
-}
+use shoal_e2e::{MANAGER_NAMESPACE, Objects, Reach, Tenant, check_mentions, e2e, name_of, text};
 
 fn check_forbidden<T>(what: &str, result: Result<T>) -> Result<()> {
     check_mentions(&format!("{:#}", result.err().with_context(|| format!("it may {what}"))?), &["forbidden"])
@@ -47,6 +41,42 @@ fn operation(job: &str) -> Value {
     json!({"metadata": {"generateName": "job-"}, "spec": {"databaseRef": {"name": "orders"}, job: {}}})
 }
 
+/// What Shoal makes for the Database `orders`.
+const MADE: [(&str, &str); 5] = [
+    ("Formation", "orders"),
+    ("Member", "orders-1"),
+    ("Leadership", "orders"),
+    ("Firewall", "orders"),
+    ("Certificate", "orders"),
+];
+
+/// What only a platform engineer may change.
+fn fleet(plan: &str) -> [(&str, &str); 5] {
+    [("Plan", plan), ("Release", plan), ("ObjectStore", "none"), ("Bucket", "none"), ("Node", "none")]
+}
+
+#[e2e(Core, ApiServer)]
+async fn sres_platform_engineers_and_viewers_change_only_their_own_kinds(tenant: &Tenant) -> Result<()> {
+    let plan = tenant.publish_plan("orders", json!({})).await?;
+    tenant.db("orders").apply(json!({"plan": plan})).await?;
+    tenant.create("User", json!({"metadata": {"name": "bi"}, "spec": {"databaseRef": {"name": "orders"}}})).await?;
+    tenant.put_secret("orders-app", json!({"password": "any"})).await?;
+
+    let sre = tenant.holder("ClusterRoleBinding", "shoal-sre").await?;
+    sre.create("Operation", operation("restart")).await?;
+    check_unwritable(&sre, &[MADE, fleet(&plan)].concat()).await?;
+
+    let platform = tenant.holder("ClusterRoleBinding", "shoal-platform").await?;
+    platform.patch("Plan", &plan, json!({"spec": {"description": "changed"}})).await?;
+    for who in [platform, tenant.holder("RoleBinding", "view").await?] {
+        check_unwritable(&who, &[("Database", "orders"), ("User", "bi"), ("Formation", "orders")]).await?;
+        check_unreadable(&who, &[(&tenant.namespace, "Secret", "orders-app")]).await?;
+    }
+    Ok(())
+}
+
+/// It needs nodes, for an agent's own token and for what the manager makes.
+#[e2e(Core, Namespace)]
 async fn neither_a_tenant_nor_an_agent_reaches_beyond_its_own(tenant: &Tenant) -> Result<()> {
     Tenant::scope("stranger", Reach::Namespace, async |stranger| {
         let (foreign, sibling) =
@@ -76,26 +106,12 @@ async fn neither_a_tenant_nor_an_agent_reaches_beyond_its_own(tenant: &Tenant) -
             ("", "Bucket", "any"),
             ("", "Node", "node1"),
         ];
-        let made = [
-            ("Formation", "orders"),
-            ("Member", "orders-1"),
-            ("Leadership", "orders"),
-            ("Firewall", "orders"),
-            ("Certificate", "orders"),
-        ];
-        let fleet = [
-            ("Plan", plan.as_str()),
-            ("Release", &plan),
-            ("ObjectStore", "none"),
-            ("Bucket", "none"),
-            ("Node", "none"),
-        ];
         let agent = tenant
             .bearer(&db.shell("orders-1", "cat /var/run/secrets/kubernetes.io/serviceaccount/token", &[]).await?)
             .await?;
         for who in [&editor, &agent] {
             check_unreadable(who, &beyond).await?;
-            check_unwritable(who, &[made, fleet].concat()).await?;
+            check_unwritable(who, &[MADE, fleet(&plan)].concat()).await?;
             check_forbidden("write a Database's status", write_status(who, "databases", "orders").await)?;
             check_forbidden("speak for another member", write_status(who, "members", "other-1").await)?;
         }
@@ -115,20 +131,12 @@ async fn neither_a_tenant_nor_an_agent_reaches_beyond_its_own(tenant: &Tenant) -
         editor.create("Operation", operation("switchover")).await?;
         let sre = tenant.holder("ClusterRoleBinding", "shoal-sre").await?;
         let restart = sre.create("Operation", operation("restart")).await?;
-        tenant.await_condition("Operation", &restart, "Ready=True").await?;
-        check_unwritable(&sre, &[made, fleet].concat()).await?;
-
-        let platform = tenant.holder("ClusterRoleBinding", "shoal-platform").await?;
-        platform.patch("Plan", &plan, json!({"spec": {"description": "changed"}})).await?;
-        for who in [platform, tenant.holder("RoleBinding", "view").await?] {
-            check_unwritable(&who, &[("Database", "orders"), ("User", "bi"), ("Formation", "orders")]).await?;
-            check_unreadable(&who, &[(own, "Secret", "orders-app")]).await?;
-        }
-        Ok(())
+        tenant.await_condition("Operation", &restart, "Ready=True").await.map(drop)
     })
     .await
 }
 
+#[e2e(Core, ApiServer)]
 async fn only_the_requests_of_an_election_have_its_priority_level(tenant: &Tenant) -> Result<()> {
     let agent = tenant.holder("RoleBinding", "view").await?;
     let token = tenant.lab.kubectl(&["create", "token", "shoal-manager", "--namespace", MANAGER_NAMESPACE]).await?;

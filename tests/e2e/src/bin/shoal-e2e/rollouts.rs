@@ -4,19 +4,10 @@ use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 use shoal_e2e::{
-    Db, Flow, Gateway, Managers, Tenant, check_condition, check_mentions, check_nothing_lost, closed_window, ensure_eq,
-    items, text, until,
+    Db, Flow, Gateway, Outage, Tenant, check_condition, check_mentions, check_nothing_lost, closed_window, e2e,
+    ensure_eq, items, text, until,
 };
 use shoal_lab::PostgresImage;
-
-tests! {
-    Namespace:
-        a_broken_release_reaches_no_leader_and_a_failed_soak_returns_every_database,
-        a_crash_an_election_lag_and_a_stalled_archive_each_halt_a_rollout,
-        a_rollout_skips_the_unfit_and_waits_for_the_window_and_for_an_earlier_one;
-    Cluster:
-        six_databases_roll_in_three_waves_across_the_death_of_every_manager;
-}
 
 const VERSION: &str = "select split_part(current_setting('server_version'), ' ', 1)";
 
@@ -60,7 +51,11 @@ async fn await_wave(tenant: &Tenant, rollout: &str, index: usize, state: &str) -
     .await
 }
 
-async fn six_databases_roll_in_three_waves_across_the_death_of_every_manager(tenant: &Tenant) -> Result<()> {
+#[e2e(Long, Outage(Managers))]
+async fn six_databases_roll_in_three_waves_across_the_death_of_every_manager(
+    tenant: &Tenant,
+    outage: &Outage,
+) -> Result<()> {
     let sizes = [("a", 2), ("b", 1), ("c", 1), ("d", 1), ("e", 1), ("trial", 3), ("asleep", 1), ("pinned", 1)];
     let (all, release) = fleet(tenant, &sizes).await?;
     let (awake, canary, asleep, pinned) = (&all[..6], &all[5], &all[6], &all[7]);
@@ -68,6 +63,7 @@ async fn six_databases_roll_in_three_waves_across_the_death_of_every_manager(ten
     asleep.await_condition("Ready=True/Hibernated").await?;
     let (ledgers, term) = (try_join_all(awake.iter().map(Db::light_ledger)).await?, canary.term().await?);
 
+    outage.await_prepared().await?;
     let spec = json!({"release": release, "waves": [1, "50%", "100%"], "maxConcurrent": 2, "soak": "3s"});
     let name = roll(tenant, "patch", spec).await?;
     until("the canary is under way", || async {
@@ -76,7 +72,8 @@ async fn six_databases_roll_in_three_waves_across_the_death_of_every_manager(ten
     })
     .await?;
     tenant.patch("Rollout", &name, json!({"spec": {"suspend": true}})).await?;
-    Managers::of(tenant).kill_all().await?;
+    outage.begin().await?;
+    outage.end().await?;
     await_wave(tenant, &name, 0, "Done").await?;
     tenant.await_condition("Rollout", &name, "Ready=False/Suspended").await?;
     ensure_eq!((canary.value(VERSION).await?, canary.term().await?), ("17.10".to_owned(), term + 1));
@@ -99,6 +96,7 @@ async fn six_databases_roll_in_three_waves_across_the_death_of_every_manager(ten
     Ok(())
 }
 
+#[e2e(Full, Namespace)]
 async fn a_broken_release_reaches_no_leader_and_a_failed_soak_returns_every_database(tenant: &Tenant) -> Result<()> {
     let (all, release) = fleet(tenant, &[("trial", 3), ("other", 1)]).await?;
     let (canary, other) = (&all[0], &all[1]);
@@ -142,6 +140,7 @@ async fn soak_twin(tenant: &Tenant, name: &str) -> Result<String> {
     await_wave(tenant, &rollout, 0, "Soaking").await.map(|()| rollout)
 }
 
+#[e2e(Full, Namespace)]
 async fn a_crash_an_election_lag_and_a_stalled_archive_each_halt_a_rollout(tenant: &Tenant) -> Result<()> {
     let gateway = Gateway::open(&tenant.lab).await?;
     let (all, _) = fleet_with(tenant, &[("trial", 3)], gateway.spec(), "10s").await?;
@@ -183,6 +182,7 @@ async fn a_crash_an_election_lag_and_a_stalled_archive_each_halt_a_rollout(tenan
     check_nothing_lost(ledger).await
 }
 
+#[e2e(Full, Namespace)]
 async fn a_rollout_skips_the_unfit_and_waits_for_the_window_and_for_an_earlier_one(tenant: &Tenant) -> Result<()> {
     let (all, release) = fleet(tenant, &[("trial", 1)]).await?;
     let (db, down, old) = (&all[0], tenant.db("down"), tenant.own("old"));

@@ -3,16 +3,13 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
-use shoal_e2e::{Tenant, check_mentions, ensure_eq};
-use shoal_lab::{Route, Run};
+use shoal_e2e::{Tenant, check_mentions, e2e, ensure_eq};
+use shoal_lab::Run;
+use shoal_testkit::Route;
 use tokio::process::Command;
 use tokio_postgres::error::SqlState;
 
-tests! {
-    Namespace:
-        every_connection_is_encrypted_and_the_secret_is_enough;
-}
-
+#[e2e(Core, Namespace)]
 async fn every_connection_is_encrypted_and_the_secret_is_enough(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision(2).await?;
     let (leader, binding) = (db.leader().await?, db.binding().await?);

@@ -2,19 +2,12 @@
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use shoal_e2e::{Tenant, await_writes, check_mentions, check_nothing_lost, closed_window, ensure_eq, text};
-use shoal_lab::Route;
-
-tests! {
-    Namespace:
-        a_setting_rises_with_one_switchover_and_falls_with_none,
-        a_setting_that_stops_a_member_halts_there_and_can_be_taken_back,
-        a_restart_waits_for_the_window_and_a_replica_that_is_outgrown_does_not,
-        a_database_sleeps_with_its_log_archived_and_wakes_whole;
-}
+use shoal_e2e::{Tenant, await_writes, check_mentions, check_nothing_lost, closed_window, e2e, ensure_eq, text};
+use shoal_testkit::Route;
 
 const CONNECTIONS: &str = "show max_connections";
 
+#[e2e(Full, Namespace)]
 async fn a_setting_rises_with_one_switchover_and_falls_with_none(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision_with(3, json!({"failureTimeout": "10s"})).await?;
     let (ledger, pods, term) = (db.light_ledger().await?, db.uids("Pod").await?, db.term().await?);
@@ -27,6 +20,7 @@ async fn a_setting_rises_with_one_switchover_and_falls_with_none(tenant: &Tenant
     check_nothing_lost(ledger).await
 }
 
+#[e2e(Full, Namespace)]
 async fn a_setting_that_stops_a_member_halts_there_and_can_be_taken_back(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision(3).await?;
     let ([leader, first, second], ledger, session) =
@@ -48,6 +42,7 @@ async fn a_setting_that_stops_a_member_halts_there_and_can_be_taken_back(tenant:
     check_nothing_lost(ledger).await
 }
 
+#[e2e(Full, Namespace)]
 async fn a_restart_waits_for_the_window_and_a_replica_that_is_outgrown_does_not(tenant: &Tenant) -> Result<()> {
     let (window, opens) = closed_window();
     let db = tenant.provision_as(json!({"members": 2, "maintenanceWindow": window}), json!({})).await?;
@@ -73,6 +68,7 @@ async fn a_restart_waits_for_the_window_and_a_replica_that_is_outgrown_does_not(
     check_nothing_lost(ledger).await
 }
 
+#[e2e(Full, Namespace)]
 async fn a_database_sleeps_with_its_log_archived_and_wakes_whole(tenant: &Tenant) -> Result<()> {
     let plan = json!({"objectStore": "backups", "archiveDelay": "1h", "finalBackup": false});
     let db = tenant.provision_as(json!({"members": 3}), plan).await?;

@@ -4,18 +4,8 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use shoal_e2e::{Db, Tenant, check_mentions, check_nothing_lost, closed_window, ensure_eq, text, until};
-use shoal_lab::Route;
-
-tests! {
-    Namespace:
-        volumes_that_cannot_grow_or_change_class_get_new_members,
-        processors_and_memory_change_in_place_or_else_by_new_pods,
-        a_member_that_its_node_has_no_room_to_resize_is_built_elsewhere,
-        a_disk_grows_before_it_fills_and_a_full_one_loses_nothing,
-        a_plans_disk_limits_hold_across_a_restart,
-        disk_limits_hold_under_cgroup_v2;
-}
+use shoal_e2e::{Db, Tenant, check_mentions, check_nothing_lost, closed_window, e2e, ensure_eq, text, until};
+use shoal_testkit::Route;
 
 /// The container's limits on memory, in MiB, and on processor time, in millicores.
 const CGROUP: &str = r#"cd /sys/fs/cgroup
@@ -23,6 +13,7 @@ if [ -e memory.max ]; then set -- $(cat memory.max cpu.max); else set -- $(cat m
 echo $(($1 >> 20)) $(($2 / 100))"#;
 const MEBIBYTES: &str = "echo $(($(stat -f -c '%b * %S' /var/lib/shoal) >> 20))";
 
+#[e2e(Full, Namespace)]
 async fn processors_and_memory_change_in_place_or_else_by_new_pods(tenant: &Tenant) -> Result<()> {
     let sized = |memory: &str, cpu: &str| json!({"requests": {"cpu": "10m", "memory": memory}, "limits": {"cpu": cpu, "memory": memory}});
     let db = tenant.provision_as(json!({"members": 2, "resources": sized("256Mi", "1")}), json!({})).await?;
@@ -63,6 +54,7 @@ async fn processors_and_memory_change_in_place_or_else_by_new_pods(tenant: &Tena
 }
 
 /// Each takes a little over half of a node's processors, which leaves room for other tests.
+#[e2e(Full, Namespace)]
 async fn a_member_that_its_node_has_no_room_to_resize_is_built_elsewhere(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision(1).await?;
     let (node, ledger) = (db.node("orders-1").await?, db.light_ledger().await?);
@@ -95,6 +87,7 @@ pub async fn await_volumes_above(db: &Db, least: u64) -> Result<()> {
     .await
 }
 
+#[e2e(Full, Namespace)]
 async fn volumes_that_cannot_grow_or_change_class_get_new_members(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision_as(json!({"members": 2, "storage": {"className": "fixed"}}), json!({})).await?;
     let ledger = db.light_ledger().await?;
@@ -111,6 +104,7 @@ async fn volumes_that_cannot_grow_or_change_class_get_new_members(tenant: &Tenan
     check_nothing_lost(ledger).await
 }
 
+#[e2e(Full, Namespace)]
 async fn a_disk_grows_before_it_fills_and_a_full_one_loses_nothing(tenant: &Tenant) -> Result<()> {
     let spec = json!({"storage": {"size": "512Mi", "maxSize": "700Mi"}, "maintenanceWindow": closed_window().0});
     let db = tenant.provision_as(spec, json!({})).await?;
@@ -149,6 +143,7 @@ async fn check_slower_than(db: &Db, block: &str, count: &str, seconds: f64) -> R
     Ok(())
 }
 
+#[e2e(Full, Namespace)]
 async fn a_plans_disk_limits_hold_across_a_restart(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision(1).await?;
     db.shell("orders-1", "dd if=/dev/urandom of=/var/lib/shoal/sample bs=1M count=40 conv=fsync", &[]).await?;
@@ -203,11 +198,12 @@ echo $$ >$group/second/cgroup.procs
 timed operations if=sample of=/dev/null iflag=direct bs=4k count=1000
 timed buffered if=/dev/zero of=another conv=fsync bs=1M count=40"#;
 
+#[e2e(Long, Namespace)]
 async fn disk_limits_hold_under_cgroup_v2(tenant: &Tenant) -> Result<()> {
     let db = tenant.order("orders", 1, json!({"disk": {"iops": 200, "bandwidth": "8Mi"}})).await?;
     db.await_whole(1).await?;
     let (pod, node) = (text(&tenant.get("Pod", "orders-1").await?["metadata"]["uid"]), db.node("orders-1").await?);
-    let [manager] = tenant.lab.build(["shoal-manager"]).await?;
+    let manager = shoal_e2e::built("shoal-manager")?;
     let said = tenant.lab.in_guest(&manager, &format!("pod={pod} node={node}\n{UNIFIED}")).await?;
     for work in ["bandwidth", "operations", "buffered"] {
         let took = said.lines().find_map(|line| line.strip_prefix(&format!("{work} took "))?.parse::<f64>().ok());

@@ -3,21 +3,14 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use shoal_archive::{Access, Store, StoreError};
-use shoal_e2e::{Db, Tenant, check_mentions, ensure_eq, keys, raw, text, until};
-
-tests! {
-    Namespace:
-        a_store_says_what_real_requests_found,
-        credentials_reach_one_archive_delete_nothing_and_are_renewed,
-        a_move_to_a_second_name_for_the_same_store_deletes_nothing,
-        wrong_backup_settings_and_sources_are_refused_with_their_cause;
-}
+use shoal_e2e::{Db, Tenant, check_mentions, e2e, ensure_eq, keys, raw, text, until};
 
 async fn access(db: &Db) -> Result<Access> {
     let shown = r#"--output=go-template={{index .data "archive.json" | base64decode}}"#;
     Ok(serde_json::from_str(&db.tenant.kubectl(&["get", &format!("secret/{}-archive", db.name), shown]).await?)?)
 }
 
+#[e2e(Full, Namespace)]
 async fn a_store_says_what_real_requests_found(tenant: &Tenant) -> Result<()> {
     let wrong = json!({"AWS_ACCESS_KEY_ID": "nobody", "AWS_SECRET_ACCESS_KEY": "not-the-password"});
     let secret =
@@ -46,6 +39,7 @@ async fn a_store_says_what_real_requests_found(tenant: &Tenant) -> Result<()> {
     Ok(())
 }
 
+#[e2e(Core, Namespace)]
 async fn credentials_reach_one_archive_delete_nothing_and_are_renewed(tenant: &Tenant) -> Result<()> {
     let by_role = json!({"credentialsSecretRef": null, "roleArn": "arn:aws:iam::123456789012:role/shoal"});
     tenant.publish_backed_plan(by_role, json!({"finalBackup": false})).await?;
@@ -97,6 +91,7 @@ async fn credentials_reach_one_archive_delete_nothing_and_are_renewed(tenant: &T
     Ok(())
 }
 
+#[e2e(Full, Namespace)]
 async fn a_move_to_a_second_name_for_the_same_store_deletes_nothing(tenant: &Tenant) -> Result<()> {
     let plan = tenant.publish_backed_plan(json!({}), json!({"finalBackup": false})).await?;
     let db = tenant.start_backed("orders", json!({"backups": {"retention": "1s", "schedule": "never"}})).await?;
@@ -118,6 +113,7 @@ async fn a_move_to_a_second_name_for_the_same_store_deletes_nothing(tenant: &Ten
     Ok(())
 }
 
+#[e2e(Full, Namespace)]
 async fn wrong_backup_settings_and_sources_are_refused_with_their_cause(tenant: &Tenant) -> Result<()> {
     let plan = tenant.publish_backed_plan(json!({}), json!({})).await?;
     let with_plan = |mut spec: serde_json::Value| {

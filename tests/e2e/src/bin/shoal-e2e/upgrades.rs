@@ -2,14 +2,8 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use shoal_e2e::{Tenant, check_mentions, check_nothing_lost, ensure_eq, name_of};
+use shoal_e2e::{Tenant, check_mentions, check_nothing_lost, e2e, ensure_eq, name_of};
 use shoal_lab::PostgresImage;
-
-tests! {
-    Namespace:
-        from_17_to_18_loses_nothing_and_earlier_backups_still_restore,
-        a_failed_upgrade_leaves_the_old_version_serving;
-}
 
 const MAJOR: &str = "select left(current_setting('server_version'), 2)";
 
@@ -21,6 +15,7 @@ async fn plan(tenant: &Tenant) -> Result<Value> {
     )
 }
 
+#[e2e(Full, Namespace)]
 async fn from_17_to_18_loses_nothing_and_earlier_backups_still_restore(tenant: &Tenant) -> Result<()> {
     let mut plan = plan(tenant).await?;
     plan["archiveDelay"] = json!("60s");
@@ -56,6 +51,7 @@ async fn from_17_to_18_loses_nothing_and_earlier_backups_still_restore(tenant: &
     Ok(())
 }
 
+#[e2e(Full, Namespace)]
 async fn a_failed_upgrade_leaves_the_old_version_serving(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision_with(1, plan(tenant).await?).await?;
     // pg_upgrade's check finds the first. The second shows only once the leader has stopped, as 18 lacks that column.

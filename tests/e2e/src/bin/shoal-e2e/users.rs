@@ -2,16 +2,10 @@
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use shoal_e2e::{Tenant, answer, await_ended, check_denied, check_mentions, ensure_eq, log_in, until};
-use shoal_lab::{Binding, Route, Run};
+use shoal_e2e::{Tenant, answer, await_ended, check_denied, check_mentions, e2e, ensure_eq, log_in, until};
+use shoal_lab::Run;
+use shoal_testkit::{Binding, Route};
 use tokio::process::Command;
-
-tests! {
-    Namespace:
-        each_level_of_access_covers_tables_made_later,
-        rotation_breaks_no_client_and_deletion_ends_every_session,
-        names_and_passwords_stay_text_and_data_goes_only_when_told;
-}
 
 async fn check_refused(binding: &Binding, words: &str) -> Result<()> {
     let refusal =
@@ -19,6 +13,7 @@ async fn check_refused(binding: &Binding, words: &str) -> Result<()> {
     check_mentions(&format!("{refusal:#}"), &[words])
 }
 
+#[e2e(Full, Namespace)]
 async fn each_level_of_access_covers_tables_made_later(tenant: &Tenant) -> Result<()> {
     let databases = json!([{"name": "app"}, {"name": "hr"}]);
     let db = tenant.provision_as(json!({"databases": databases}), json!({"allowAdminUsers": true})).await?;
@@ -70,6 +65,7 @@ async fn each_level_of_access_covers_tables_made_later(tenant: &Tenant) -> Resul
     Ok(())
 }
 
+#[e2e(Full, Namespace)]
 async fn rotation_breaks_no_client_and_deletion_ends_every_session(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision(2).await?;
     let first = db.add_user("shop", json!({"access": "Owner", "gracePeriod": "1h"})).await?;
@@ -111,6 +107,7 @@ async fn rotation_breaks_no_client_and_deletion_ends_every_session(tenant: &Tena
     .await
 }
 
+#[e2e(Full, Namespace)]
 async fn names_and_passwords_stay_text_and_data_goes_only_when_told(tenant: &Tenant) -> Result<()> {
     let (name, owner, username) = (r#"my "db" @ 東京/x"#, "o'brien; drop\\", "Иван @/:?#'\" ");
     let (password, other) = ("p@ss/w 'o\"rd:\\ 密码%20&", "ein anderes+Paßwort");

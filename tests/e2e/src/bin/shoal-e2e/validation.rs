@@ -2,15 +2,9 @@
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use shoal_e2e::{Tenant, check_mentions, ensure_eq, until};
-use shoal_lab::{PostgresImage, Route};
-
-tests! {
-    Namespace:
-        nonsense_is_refused_at_apply,
-        input_is_read_as_people_type_it,
-        a_wrong_edit_stalls_and_leaves_the_pods_alone;
-}
+use shoal_e2e::{Tenant, check_mentions, e2e, ensure_eq, until};
+use shoal_lab::PostgresImage;
+use shoal_testkit::Route;
 
 fn database(name: &str, spec: &str) -> String {
     format!("apiVersion: shoal.dev/v1alpha1\nkind: Database\nmetadata: {{name: {name}}}\nspec: {{{spec}}}\n")
@@ -22,6 +16,7 @@ async fn check_refused(tenant: &Tenant, manifest: &str, mentions: &[&str]) -> Re
     check_mentions(&output.stderr, mentions)
 }
 
+#[e2e(Core, ApiServer)]
 async fn nonsense_is_refused_at_apply(tenant: &Tenant) -> Result<()> {
     for (fields, mention) in [
         ("version: 17.10", "spec.version"),
@@ -50,6 +45,7 @@ async fn nonsense_is_refused_at_apply(tenant: &Tenant) -> Result<()> {
     check_mentions(&format!("{edit:?}"), &["a Release never changes"])
 }
 
+#[e2e(Full, Namespace)]
 async fn input_is_read_as_people_type_it(tenant: &Tenant) -> Result<()> {
     let (name, plan) = ("a".repeat(40), tenant.publish_plan("typed", json!({})).await?);
     let spec = format!(
@@ -67,6 +63,7 @@ async fn input_is_read_as_people_type_it(tenant: &Tenant) -> Result<()> {
     tenant.await_none("PersistentVolumeClaim", "").await
 }
 
+#[e2e(Full, Namespace)]
 async fn a_wrong_edit_stalls_and_leaves_the_pods_alone(tenant: &Tenant) -> Result<()> {
     let limits = json!({"members": {"max": 3}, "memory": {"max": "1Gi"}, "storage": {"max": "2Gi"}});
     let plan = tenant.publish_plan("small", json!({"limits": limits})).await?;

@@ -6,21 +6,11 @@ use anyhow::{Context, Result, ensure};
 use redis::aio::MultiplexedConnection;
 use serde_json::json;
 use shoal_e2e::{
-    Db, Managers, Tenant, check_mentions, check_nothing_lost, command, ensure_eq, info, small, step, until, with_memory,
+    Db, Outage, Tenant, check_mentions, check_nothing_lost, command, e2e, ensure_eq, info, small, step, until,
+    with_memory,
 };
-use shoal_lab::{
-    Engine::{Redis, Valkey},
-    Peer, Route,
-};
-
-tests! {
-    Namespace:
-        an_import_gains_a_replica_before_its_leader_is_touched,
-        memory_is_bounded_and_tenants_cannot_reconfigure,
-        the_ledger_of_a_soak_is_read_whole;
-    Cluster:
-        a_deposed_leader_takes_no_write_and_a_foreign_one_gives_no_data;
-}
+use shoal_lab::Engine::{Redis, Valkey};
+use shoal_testkit::Route;
 
 const MEBIBYTE: u64 = 1 << 20;
 
@@ -40,6 +30,7 @@ async fn fill(session: &MultiplexedConnection, keys: u64) -> Result<()> {
     Ok(())
 }
 
+#[e2e(Full, Namespace)]
 async fn memory_is_bounded_and_tenants_cannot_reconfigure(tenant: &Tenant) -> Result<()> {
     let plan = tenant.offer_backed(Valkey, json!({"allowAdminUsers": true})).await?;
     let db = step("provision", tenant.start("orders", &plan, json!({}))).await?;
@@ -126,6 +117,7 @@ async fn a_cache_evicts(tenant: &Tenant, plan: &str) -> Result<()> {
     db.await_whole(1).await
 }
 
+#[e2e(Full, Namespace)]
 async fn an_import_gains_a_replica_before_its_leader_is_touched(tenant: &Tenant) -> Result<()> {
     let plan = tenant.offer(Valkey, json!({})).await?;
     let db = step("import", import(tenant, &plan)).await?;
@@ -187,14 +179,18 @@ async fn grow(db: &Db) -> Result<()> {
     Ok(())
 }
 
-async fn a_deposed_leader_takes_no_write_and_a_foreign_one_gives_no_data(tenant: &Tenant) -> Result<()> {
-    Managers::of(tenant).await_spread().await?;
+#[e2e(Core, Outage(NodeIsolated))]
+async fn a_deposed_leader_takes_no_write_and_a_foreign_one_gives_no_data(
+    tenant: &Tenant,
+    outage: &Outage,
+) -> Result<()> {
     let plan = tenant.offer(Valkey, json!({"failureTimeout": "3s"})).await?;
     let both = async {
         tokio::try_join!(tenant.start("orders", &plan, json!({"members": 3})), tenant.start("other", &plan, json!({})))
     };
     let (db, other) = step("provision", both).await?;
-    step("isolated leader", isolate_the_leader(&db)).await?;
+    step("isolated leader", isolate_the_leader(&db, outage)).await?;
+    outage.await_alone().await?;
     step("returning leader", keep_the_leader_away(&db)).await?;
     step("foreign server", misdirect_a_replica(&db, &other)).await
 }
@@ -216,14 +212,16 @@ async fn check_follows(db: &Db, old: &str, new: &str, notes: &[&str]) -> Result<
     db.await_notes(Route::ReadWrite, notes).await
 }
 
-async fn isolate_the_leader(db: &Db) -> Result<()> {
-    let (old, lab) = (db.leader().await?, &db.tenant.lab);
-    let (node, session) = (db.node(&old).await?, member_session(db, &old).await?);
+async fn isolate_the_leader(db: &Db, outage: &Outage) -> Result<()> {
+    db.lead_from(outage.node).await?;
+    outage.await_last_moment().await?;
+    let old = db.leader().await?;
+    let session = member_session(db, &old).await?;
     let (binding, address) = (db.binding().await?, db.address(&old).await?);
     command::<()>(&session, "ZADD notes 0 before").await?;
     ensure_eq!(command::<u64>(&session, "WAIT 2 5000").await?, 2);
 
-    lab.isolate(node, &node.others().map(Peer::from).chain([Peer::ApiServer]).collect::<Vec<_>>()).await?;
+    outage.begin().await?;
     let refusal = loop {
         match command::<()>(&session, "INCR doomed").await {
             Ok(()) => tokio::time::sleep(Duration::from_millis(20)).await,
@@ -237,7 +235,7 @@ async fn isolate_the_leader(db: &Db) -> Result<()> {
     let newcomer = async { command::<()>(&binding.redis_at(address).await?, stray).await };
     ensure!(newcomer.await.is_err(), "the isolated leader takes a new client's writes");
 
-    lab.heal_all().await?;
+    outage.end().await?;
     check_follows(db, &old, &new, &["before", "during"]).await
 }
 
@@ -272,6 +270,7 @@ async fn misdirect_a_replica(db: &Db, other: &Db) -> Result<()> {
     other.await_notes(Route::ReadWrite, &["foreign"]).await
 }
 
+#[e2e(Long, Namespace)]
 async fn the_ledger_of_a_soak_is_read_whole(tenant: &Tenant) -> Result<()> {
     const ROWS: i64 = 1_000_000;
     let plan = tenant.offer(Redis, json!({})).await?;

@@ -2,16 +2,12 @@
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use shoal_e2e::{Tenant, built, check_mentions, ensure_eq, name_of, until};
+use shoal_e2e::{Tenant, built, check_mentions, e2e, ensure_eq, name_of, until};
 use shoal_lab::Engine;
 
 use super::store_chart;
 
-tests! {
-    Cluster:
-        a_manager_of_ones_own_gives_a_chart_backups;
-}
-
+#[e2e(Full, Cluster)]
 async fn a_manager_of_ones_own_gives_a_chart_backups(tenant: &Tenant) -> Result<()> {
     let (lab, example) = (&tenant.lab, tenant.lab.repository().join("examples/cache"));
     lab.load_engine(Engine::Valkey).await?;

@@ -13,10 +13,6 @@ use shoal_lab::Run;
 
 const KIND: &str = "Greeter";
 
-pub fn tests() -> Vec<crate::Test> {
-    [releases::tests(), sources::tests(), example::tests()].into_iter().flatten().collect()
-}
-
 fn chart(tenant: &Tenant) -> PathBuf {
     tenant.lab.repository().join("tests/e2e/chart")
 }

@@ -4,19 +4,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use shoal_e2e::{Managers, Tenant, check_condition, check_mentions, ensure_eq, until};
+use shoal_e2e::{Outage, Tenant, check_condition, check_mentions, e2e, ensure_eq, until};
 
 use super::{KIND, ask, await_setting, change, chart, listed, offer, store_chart};
 
-tests! {
-    Namespace:
-        a_chart_comes_and_goes_as_a_kind_whose_objects_are_releases,
-        a_failed_upgrade_is_rolled_back_and_a_chart_stays_in_its_namespace,
-        a_release_waits_for_its_database_and_is_told_the_secret;
-    Cluster:
-        an_install_survives_the_death_of_every_manager;
-}
-
+#[e2e(Full, Namespace)]
 async fn a_chart_comes_and_goes_as_a_kind_whose_objects_are_releases(tenant: &Tenant) -> Result<()> {
     let service = offer(tenant, json!({"overrides": {"edition": "fixed"}})).await?;
     let (definition, version) = (format!("greeters.{}", tenant.group()), format!("{}/v1alpha1", tenant.group()));
@@ -75,6 +67,7 @@ async fn a_chart_comes_and_goes_as_a_kind_whose_objects_are_releases(tenant: &Te
     Ok(())
 }
 
+#[e2e(Full, Namespace)]
 async fn a_failed_upgrade_is_rolled_back_and_a_chart_stays_in_its_namespace(tenant: &Tenant) -> Result<()> {
     let service = offer(tenant, json!({})).await?;
     ask(tenant, "web", json!({})).await?;
@@ -117,6 +110,7 @@ async fn a_failed_upgrade_is_rolled_back_and_a_chart_stays_in_its_namespace(tena
     .await
 }
 
+#[e2e(Full, Namespace)]
 async fn a_release_waits_for_its_database_and_is_told_the_secret(tenant: &Tenant) -> Result<()> {
     offer(tenant, json!({})).await?;
     let license = json!({"apiVersion": "v1", "kind": "secret", "name": "license"});
@@ -136,12 +130,16 @@ async fn a_release_waits_for_its_database_and_is_told_the_secret(tenant: &Tenant
     await_setting(tenant, "web", "secret", "orders-app").await
 }
 
-async fn an_install_survives_the_death_of_every_manager(tenant: &Tenant) -> Result<()> {
+#[e2e(Full, Outage(Managers))]
+async fn an_install_survives_the_death_of_every_manager(tenant: &Tenant, outage: &Outage) -> Result<()> {
     offer(tenant, json!({})).await?;
+    outage.await_prepared().await?;
     ask(tenant, "web", json!({"hook": "sleep 3600"})).await?;
     until("the hook runs", || tenant.get("Job", "web-hook")).await?;
+    outage.await_last_moment().await?;
     tenant.patch(KIND, "web", json!({"spec": {"hook": null}})).await?;
-    Managers::of(tenant).kill_all().await?;
+    outage.begin().await?;
+    outage.end().await?;
     tenant.await_condition(KIND, "web", "Ready=True").await?;
     ensure_eq!(listed(tenant).await?, ["web 1 deployed greeter-1.0.0"]);
     Ok(())

@@ -5,17 +5,11 @@ use std::process::Stdio;
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use shoal_e2e::{Tenant, built, check_mentions, ensure_eq, free_address, until};
+use shoal_e2e::{Tenant, built, check_mentions, e2e, ensure_eq, free_address, until};
 use shoal_lab::Run;
 use tokio::process::{Child, Command};
 
 use super::{KIND, ask, await_setting, change, chart, listed, offer, package};
-
-tests! {
-    Namespace:
-        charts_come_from_a_registry_or_a_repository,
-        an_operators_kind_and_releases_are_taken_over_without_a_restart;
-}
 
 const PASSWORD: &str = "open-sesame";
 /// That password, with bcrypt.
@@ -25,6 +19,7 @@ fn serve(server: &mut Command) -> Result<Child> {
     Ok(server.stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true).spawn()?)
 }
 
+#[e2e(Full, Namespace)]
 async fn charts_come_from_a_registry_or_a_repository(tenant: &Tenant) -> Result<()> {
     let (lab, scratch) = (&tenant.lab, tempfile::tempdir()?);
     let (file, registry) = (|name| scratch.path().join(name), free_address()?);
@@ -84,6 +79,7 @@ async fn charts_come_from_a_registry_or_a_repository(tenant: &Tenant) -> Result<
     .await
 }
 
+#[e2e(Full, Namespace)]
 async fn an_operators_kind_and_releases_are_taken_over_without_a_restart(tenant: &Tenant) -> Result<()> {
     // What an Operator SDK operator leaves: a definition, an object with its finalizer, and a release. `manual` has no object.
     let (group, definition) = (tenant.group(), format!("greeters.{}", tenant.group()));

@@ -7,7 +7,8 @@ use mongodb::bson::doc;
 use mongodb::options::{ClientOptions, ServerAddress};
 use serde_json::json;
 use shoal_e2e::{Db, command, ensure_eq, until};
-use shoal_lab::{Binding, Engine, HUB, Route, Run};
+use shoal_lab::{Engine, HUB, Run};
+use shoal_testkit::{Binding, Route};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 

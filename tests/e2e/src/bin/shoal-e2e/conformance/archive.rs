@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 use shoal_e2e::{Db, check_mentions, ensure_eq, until};
-use shoal_lab::Route;
+use shoal_testkit::Route;
 
 use super::changes::NOTE;
 

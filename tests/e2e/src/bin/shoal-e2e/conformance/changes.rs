@@ -4,7 +4,8 @@ use anyhow::{Context, Result, ensure};
 use mongodb::bson::doc;
 use serde_json::json;
 use shoal_e2e::{Db, Tenant, check_mentions, check_nothing_lost, ensure_eq, info, small, text, until, with_memory};
-use shoal_lab::{Engine, Ledger, Route};
+use shoal_lab::Engine;
+use shoal_testkit::{Ledger, Route};
 
 use crate::sizes::await_volumes_above;
 

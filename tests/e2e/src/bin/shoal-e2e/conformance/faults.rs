@@ -3,8 +3,9 @@
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use serde_json::json;
-use shoal_e2e::{Db, Managers, Tenant, await_writes, check_nothing_lost, ensure_eq, step, until};
-use shoal_lab::{Ledger, Node, Route};
+use shoal_e2e::{Db, Outage, Tenant, await_writes, check_nothing_lost, ensure_eq, step, until};
+use shoal_lab::Node;
+use shoal_testkit::{Ledger, Route};
 
 use super::changes::plain_ledger;
 
@@ -44,21 +45,11 @@ async fn check_recovered(all: &[Db], ledgers: Vec<Ledger>) -> Result<()> {
     Ok(())
 }
 
-async fn lead_from(db: &Db, node: Node) -> Result<()> {
-    let member = db.member_on(node).await?;
-    if db.leader().await? != member {
-        db.operate(json!({"switchover": {"to": member}})).await?;
-    }
-    db.await_whole(3).await
-}
-
-pub async fn lose_node(tenant: &Tenant, all: &[Db]) -> Result<()> {
-    let node = Node::REGULAR[0];
-    Managers::of(tenant).await_spread().await?;
-    for_each(all, async |db| lead_from(db, node).await).await?;
+pub async fn lose_node(outage: &Outage, all: &[Db]) -> Result<()> {
+    for_each(all, async |db| db.lead_from(outage.node).await).await?;
     let (leaders, ledgers) = (for_each(all, Db::leader).await?, for_each(all, Db::light_ledger).await?);
 
-    tenant.lab.stop_node(node).await?;
+    outage.begin().await?;
     for ((db, old), ledger) in all.iter().zip(&leaders).zip(&ledgers) {
         let failover = async {
             let new = db.await_leader_other_than(old).await?;
@@ -67,13 +58,13 @@ pub async fn lose_node(tenant: &Tenant, all: &[Db]) -> Result<()> {
         };
         step(&db.name, failover).await?;
     }
-    tenant.lab.start_node(node).await?;
+    outage.end().await?;
     check_recovered(all, ledgers).await
 }
 
 pub async fn migrate(tenant: &Tenant, all: &[Db]) -> Result<()> {
     let node = Node::REGULAR[1];
-    for_each(all, async |db| lead_from(db, node).await).await?;
+    for_each(all, async |db| db.lead_from(node).await).await?;
     let ledgers = for_each(all, Db::light_ledger).await?;
     let selector = json!({"matchLabels": {"kubernetes.io/hostname": node.to_string()}});
     let spec = json!({"nodeSelector": selector, "maxConcurrent": all.len()});

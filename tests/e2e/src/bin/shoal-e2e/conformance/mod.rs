@@ -11,44 +11,13 @@ mod returns;
 use anyhow::Result;
 use futures::future::try_join_all;
 use serde_json::json;
-use shoal_e2e::{Reach, Tenant, step};
+use shoal_e2e::{Outage, Tenant, e2e, step};
 use shoal_lab::Engine;
 
-use crate::Test;
-
-/// The tests that run once for each engine, with its name before theirs.
-macro_rules! for_engine {
-    ($name:literal, $engine:ident) => {
-        for_engine!($name, $engine: replicates_and_loses_nothing, is_backed_up_and_restored, is_guarded_and_changed)
-    };
-    ($name:literal, $engine:ident: $($test:ident),+) => {
-        vec![$(Test {
-            module: module_path!(),
-            name: concat!($name, "_", stringify!($test)),
-            reach: Reach::Namespace,
-            body: |tenant| Box::pin($test(tenant, Engine::$engine)),
-        }),+]
-    };
-}
-
-pub fn tests() -> Vec<Test> {
-    let together = Test {
-        module: module_path!(),
-        name: stringify!(every_engine_outlives_a_node_and_leaves_another),
-        reach: Reach::Cluster,
-        body: |tenant| Box::pin(every_engine_outlives_a_node_and_leaves_another(tenant)),
-    };
-    let each = [
-        for_engine!("mongodb", MongoDB),
-        for_engine!("mongodb", MongoDB: comes_back_with_three_members),
-        for_engine!("valkey", Valkey: comes_back_with_three_members),
-        for_engine!("postgresql", PostgreSQL),
-        for_engine!("valkey", Valkey),
-        for_engine!("redis", Redis),
-    ];
-    each.into_iter().flatten().chain([together]).collect()
-}
-
+#[e2e(Full, Namespace, PostgreSQL)]
+#[e2e(Full, Namespace, Valkey)]
+#[e2e(Full, Namespace, Redis)]
+#[e2e(Full, Namespace, MongoDB)]
 async fn is_guarded_and_changed(tenant: &Tenant, engine: Engine) -> Result<()> {
     let plan = tenant.offer(engine, json!({})).await?;
     let db = step("provision", changes::provision(tenant, engine, &plan)).await?;
@@ -61,6 +30,10 @@ async fn is_guarded_and_changed(tenant: &Tenant, engine: Engine) -> Result<()> {
     step("delete", changes::delete(&db, &plan)).await
 }
 
+#[e2e(Core, Namespace, PostgreSQL)]
+#[e2e(Core, Namespace, Valkey)]
+#[e2e(Core, Namespace, Redis)]
+#[e2e(Core, Namespace, MongoDB)]
 async fn replicates_and_loses_nothing(tenant: &Tenant, engine: Engine) -> Result<()> {
     let (old, new) = tenant.publish_releases("release", engine).await?;
     let plan = tenant.offer(engine, json!({"releases": [old], "certificates": {"trustDelay": "3s"}})).await?;
@@ -74,6 +47,10 @@ async fn replicates_and_loses_nothing(tenant: &Tenant, engine: Engine) -> Result
     step("scale down", changes::scale(&db, 1)).await
 }
 
+#[e2e(Full, Namespace, PostgreSQL)]
+#[e2e(Full, Namespace, Valkey)]
+#[e2e(Full, Namespace, Redis)]
+#[e2e(Full, Namespace, MongoDB)]
 async fn is_backed_up_and_restored(tenant: &Tenant, engine: Engine) -> Result<()> {
     let plan = tenant.offer_backed(engine, json!({})).await?;
     let db = step("provision", changes::provision(tenant, engine, &plan)).await?;
@@ -85,6 +62,8 @@ async fn is_backed_up_and_restored(tenant: &Tenant, engine: Engine) -> Result<()
 }
 
 /// PostgreSQL has tests of its own for each of these, and Redis shares Valkey's code.
+#[e2e(Full, Namespace, Valkey)]
+#[e2e(Full, Namespace, MongoDB)]
 async fn comes_back_with_three_members(tenant: &Tenant, engine: Engine) -> Result<()> {
     let plan = tenant.offer_backed(engine, json!({"failureTimeout": "5s"})).await?;
     let db = step("provision", tenant.start("orders", &plan, json!({"members": 3}))).await?;
@@ -96,12 +75,14 @@ async fn comes_back_with_three_members(tenant: &Tenant, engine: Engine) -> Resul
     step("recover", returns::recover(&db)).await
 }
 
-async fn every_engine_outlives_a_node_and_leaves_another(tenant: &Tenant) -> Result<()> {
+#[e2e(Core, Outage(NodeOff))]
+async fn every_engine_outlives_a_node_and_leaves_another(tenant: &Tenant, outage: &Outage) -> Result<()> {
     let start = async |engine: Engine| {
         let plan = tenant.offer(engine, json!({})).await?;
         tenant.start(&engine.to_string(), &plan, json!({"members": 3})).await
     };
     let all = step("provision", try_join_all(Engine::ALL.map(start))).await?;
-    step("node loss", faults::lose_node(tenant, &all)).await?;
+    step("node loss", faults::lose_node(outage, &all)).await?;
+    outage.await_alone().await?;
     step("migration", faults::migrate(tenant, &all)).await
 }

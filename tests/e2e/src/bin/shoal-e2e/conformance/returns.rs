@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use serde_json::json;
 use shoal_e2e::{Db, ensure_eq, until};
-use shoal_lab::Route;
+use shoal_testkit::Route;
 
 /// After `change`, the database is whole again and has the notes that it had.
 async fn check_kept(db: &Db, change: impl Future<Output = Result<()>>) -> Result<()> {

@@ -10,8 +10,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::future::BoxFuture;
+use shoal_lab::Engine;
 
-use crate::{Binding, Engine, Outcome, Route};
+use crate::{Binding, Outcome, Route};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 /// How many rows [`Session::newest_rows`] gives.

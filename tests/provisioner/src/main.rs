@@ -5,41 +5,21 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
 use kube::runtime::reflector::ObjectRef;
 use kube::runtime::{WatchStreamExt, reflector, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
-use kube_quantity::ParsedQuantity;
 use serde_json::json;
+use shoal_lab::{Lab, Node, PROVISIONER, SMALLEST_DISK};
 
-use super::disks::SMALLEST;
-use crate::testing::kubernetes::client_for;
-use crate::{Lab, Node};
-
-const PROVISIONER: &str = "lab.test/local";
 const NODE_LABEL: &str = "lab.test/node";
 const RETRY: Duration = Duration::from_secs(1);
 
-impl Lab {
-    pub(super) async fn start_provisioner(&self) -> Result<()> {
-        for (name, is_usual) in [("local", true), ("fixed", false)] {
-            let class = json!({
-                "apiVersion": "storage.k8s.io/v1",
-                "kind": "StorageClass",
-                "metadata": {"name": name, "annotations": {"storageclass.kubernetes.io/is-default-class": is_usual.to_string()}},
-                "provisioner": PROVISIONER,
-                "volumeBindingMode": "WaitForFirstConsumer",
-                "allowVolumeExpansion": is_usual,
-            });
-            self.apply("default", &class.to_string()).await?;
-        }
-        self.daemon("provisioner").start(&[self.own_program().display().to_string(), "provision".into()])
-    }
-}
-
 /// Provisions, grows and reclaims volumes until killed. Whatever fails is logged and tried again.
-pub async fn serve(lab: &Lab) -> Result<()> {
-    let client = client_for(&lab.system_kubeconfig()).await?;
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let (lab, client) = (&Lab::new()?, Client::try_default().await?);
     let api = Api::<PersistentVolume>::all(client.clone());
     let ((claims, claim_writer), (volumes, volume_writer)) = (reflector::store(), reflector::store());
     let claim_changes = watcher(Api::<PersistentVolumeClaim>::all(client.clone()), watcher::Config::default());
@@ -79,8 +59,11 @@ fn wanted_disk(claim: &PersistentVolumeClaim) -> Result<Option<(Node, u64)>> {
         return Ok(None);
     }
     let request = spec.resources.as_ref().and_then(|resources| resources.requests.as_ref()?.get("storage"));
-    let bytes = ParsedQuantity::try_from(request.context("it requests no storage")?)?.to_bytes_u64();
-    Ok(Some((node.parse()?, bytes.context("its size is out of range")?.max(SMALLEST))))
+    Ok(Some((node.parse()?, bytes(request.context("it requests no storage")?)?.max(SMALLEST_DISK))))
+}
+
+fn bytes(Quantity(size): &Quantity) -> Result<u64> {
+    parse_size::parse_size(size).with_context(|| format!("{size} is not a size"))
 }
 
 fn is_abandoned(volume: &PersistentVolume) -> bool {
@@ -118,7 +101,7 @@ async fn provision(lab: &Lab, api: &Api<PersistentVolume>, claim: &PersistentVol
 
 /// Does what a CSI resizer and a kubelet would.
 async fn grow(lab: &Lab, client: &Client, claim: &PersistentVolumeClaim, volume: &PersistentVolume) -> Result<()> {
-    let bytes = |quantity| ParsedQuantity::try_from(quantity).ok()?.to_bytes_u64();
+    let bytes = |size| bytes(size).ok();
     let wanted =
         claim.spec.as_ref().and_then(|spec| spec.resources.as_ref()?.requests.as_ref()?.get("storage")).and_then(bytes);
     let has = claim.status.as_ref().and_then(|status| status.capacity.as_ref()?.get("storage")).and_then(bytes);
@@ -157,7 +140,9 @@ mod tests {
     #[test]
     fn a_disk_has_the_size_asked_for_unless_xfs_needs_more() {
         assert_eq!(wanted_disk(&claim(PROVISIONER, "2Gi", None)).unwrap(), Some((Node::Node2, 2 << 30)));
-        assert_eq!(wanted_disk(&claim(PROVISIONER, "1M", None)).unwrap(), Some((Node::Node2, SMALLEST)));
+        assert_eq!(wanted_disk(&claim(PROVISIONER, "1M", None)).unwrap(), Some((Node::Node2, SMALLEST_DISK)));
+        assert_eq!(wanted_disk(&claim(PROVISIONER, "1500M", None)).unwrap(), Some((Node::Node2, 1_500_000_000)));
+        assert_eq!(wanted_disk(&claim(PROVISIONER, "1e9", None)).unwrap(), Some((Node::Node2, 1_000_000_000)));
     }
 
     #[test]

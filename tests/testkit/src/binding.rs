@@ -5,8 +5,7 @@ use std::net::IpAddr;
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
-
-use crate::Engine;
+use shoal_lab::Engine;
 
 /// Which of a database's Services to go through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,8 +6,9 @@ use anyhow::{Context, Result, ensure};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, PostParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
+use shoal_lab::eventually;
 
-use crate::{Binding, eventually};
+use crate::Binding;
 
 /// The API of one of Shoal's namespaced kinds, untyped so that tests depend only on what is public.
 pub fn shoal_api(client: &Client, namespace: &str, kind: &str) -> Api<DynamicObject> {
@@ -28,7 +29,7 @@ impl Database {
         Self { client: client.clone(), namespace: namespace.into(), name: name.into() }
     }
 
-    /// Its manifest with this `spec`, for [`crate::Lab::apply`].
+    /// Its manifest with this `spec`, for [`shoal_lab::Lab::apply`].
     pub fn manifest(&self, spec: Value) -> String {
         json!({"apiVersion": "shoal.dev/v1alpha1", "kind": "Database", "metadata": {"name": self.name}, "spec": spec})
             .to_string()

@@ -6,12 +6,13 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use shoal_lab::{Engine, eventually};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval};
 
 use super::clients::Dialer;
-use crate::{Binding, Engine, Route, eventually};
+use crate::{Binding, Route};
 
 const PACE: Duration = Duration::from_millis(10);
 /// Short, so that a pause measures the server and not how long the client trusted a dead connection.

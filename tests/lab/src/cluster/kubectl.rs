@@ -1,13 +1,10 @@
-//! The API server as its administrator: through kube, kubectl and helm.
+//! The API server as its administrator: through kubectl and helm.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use kube::config::{AuthInfo, KubeConfigOptions, Kubeconfig};
-use kube::{Client, Config};
 use tokio::process::Command;
 
-use crate::machine::command::OUTSIDE_VARIABLE;
 use crate::{Engine, Lab, Node, Output, Run};
 
 /// Signals the one live process of the programs `$1` whose parent is not another. The stock images have no `pgrep`.
@@ -23,33 +20,7 @@ done 2>/dev/null
 echo "no engine is running" >&2
 exit 1"#;
 
-pub(crate) async fn client_for(kubeconfig: &Path) -> Result<Client> {
-    Ok(Client::try_from(config_for(kubeconfig).await?)?)
-}
-
-async fn config_for(kubeconfig: &Path) -> Result<Config> {
-    let kubeconfig = Kubeconfig::read_from(kubeconfig)?;
-    let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
-    // No proxy of the machine's can be reached from the lab's network.
-    config.proxy_url = None;
-    Ok(config)
-}
-
 impl Lab {
-    /// A new administrator's client, tied to the current tokio runtime. Its calls have no deadline of their own.
-    pub async fn client(&self) -> Result<Client> {
-        ensure!(std::env::var_os(OUTSIDE_VARIABLE).is_some(), "start this program with `cargo lab run -- PROGRAM`");
-        client_for(&self.kubeconfig()).await
-    }
-
-    /// A client that has this bearer token and nothing else.
-    pub async fn client_with(&self, token: &str) -> Result<Client> {
-        let mut config = config_for(&self.kubeconfig()).await?;
-        config.auth_info = AuthInfo::default();
-        config.auth_info.token = Some(token.trim().into());
-        Ok(Client::try_from(config)?)
-    }
-
     pub(crate) fn client_environment(&self) -> [(&'static str, PathBuf); 4] {
         [
             ("KUBECONFIG", self.kubeconfig()),

@@ -1,0 +1,133 @@
+//! Runs the tests of one environment, and prints how each ended and how long it took.
+
+use std::collections::BTreeSet;
+use std::process::ExitCode;
+use std::sync::{Mutex, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use shoal_lab::{Environment, Selection};
+
+use super::outage::Coordinator;
+use super::plan::{Batch, is_selected, plan};
+use super::{Fault, Outage, Scope, Test};
+use crate::{Managers, Reach, Tenant};
+
+/// More tests than this at once starve each other on a small machine.
+const JOBS: usize = 3;
+const DEADLINE: Duration = Duration::from_secs(600);
+
+/// The end-to-end tests. `cargo lab test` starts what they need, and runs them.
+#[derive(Parser)]
+struct Options {
+    /// Run the tests of this environment. Without it, print the environments that the selected tests need
+    #[arg(long)]
+    environment: Option<Environment>,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+pub fn main() -> ExitCode {
+    let Options { environment, selection } = Options::parse();
+    if !inventory::iter::<Test>().any(|test| is_selected(test, &selection)) {
+        eprintln!(
+            "error: no end-to-end test matches the filters; names look like `[core] failover::a_frozen_agent_loses_nothing`"
+        );
+        return ExitCode::FAILURE;
+    }
+    let mut batches = plan(inventory::iter::<Test>, &selection);
+    let Some(environment) = environment else {
+        let needed: BTreeSet<_> = batches.iter().map(|batch| batch.scope.environment()).collect();
+        needed.iter().for_each(|environment| println!("{environment:?}"));
+        return ExitCode::SUCCESS;
+    };
+    batches.retain(|batch| batch.scope.environment() == environment);
+    let (parallel, serial): (Vec<_>, Vec<_>) = batches.iter().partition(|batch| batch.scope.is_parallel());
+
+    let (results, queue) = (Results::default(), Mutex::new(parallel.into_iter()));
+    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+    thread::scope(|threads| {
+        for _ in 0..selection.jobs.map_or(JOBS, usize::from) {
+            threads.spawn(|| std::iter::from_fn(next).for_each(|batch| run_batch(batch, &results)));
+        }
+    });
+    // The cheapest first, so that a failure shows sooner.
+    serial.into_iter().rev().for_each(|batch| run_batch(batch, &results));
+    results.conclude()
+}
+
+fn run_batch(batch: &Batch, results: &Results) {
+    let Scope::Outage(fault) = batch.scope else {
+        return batch.tests.iter().for_each(|test| run_test(test, None, results));
+    };
+    let started = Instant::now();
+    if let Err(error) = share_outage(fault, &batch.tests, results) {
+        results.record(format!("the shared outage {fault:?}"), started, Err(error));
+    }
+}
+
+fn share_outage(fault: Fault, tests: &[&Test], results: &Results) -> Result<()> {
+    thread::scope(|threads| {
+        block_on(Tenant::scope("outage", Reach::Cluster, async |tenant| {
+            let managers = Managers::of(tenant);
+            managers.await_spread().await?;
+            let (coordinator, outages) = Coordinator::new(managers.await_leader_node().await?, tests.len());
+            for (test, outage) in tests.iter().zip(outages) {
+                threads.spawn(move || run_test(test, Some(&outage), results));
+            }
+            coordinator.run(tenant, fault).await
+        }))
+    })
+}
+
+fn run_test(test: &Test, outage: Option<&Outage>, results: &Results) {
+    let reach = match test.scope {
+        // The outage's own scope restores the cluster.
+        Scope::ApiServer | Scope::Namespace | Scope::Outage(_) => Reach::Namespace,
+        Scope::Cluster | Scope::EarlierRelease | Scope::Artifacts => Reach::Cluster,
+    };
+    let started = Instant::now();
+    let result = block_on(Tenant::scope(&test.short_name(), reach, async |tenant| {
+        // Also on a panic: the test's pods cannot be deleted until the outage has ended.
+        let _returned = outage.map(Returned);
+        tokio::time::timeout(DEADLINE, (test.body)(tenant, outage)).await.context("the test hung")?
+    }));
+    results.record(test.name(), started, result);
+}
+
+struct Returned<'a>(&'a Outage);
+
+impl Drop for Returned<'_> {
+    fn drop(&mut self) {
+        self.0.mark_returned();
+    }
+}
+
+fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
+}
+
+/// Each finished test's name and result.
+#[derive(Default)]
+struct Results(Mutex<Vec<(String, Result<()>)>>);
+
+impl Results {
+    fn record(&self, name: String, started: Instant, result: Result<()>) {
+        let seconds = started.elapsed().as_secs_f64();
+        match &result {
+            Ok(()) => println!("ok     {seconds:>6.1} s  {name}"),
+            Err(error) => println!("FAILED {seconds:>6.1} s  {name}\n{error:#}"),
+        }
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).push((name, result));
+    }
+
+    fn conclude(self) -> ExitCode {
+        let all = self.0.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let failed: Vec<_> = all.iter().filter_map(|(name, result)| Some((name, result.as_ref().err()?))).collect();
+        failed.iter().for_each(|(name, error)| println!("\n---- {name} ----\n{error:#}"));
+        println!("\n{} passed, {} failed", all.len() - failed.len(), failed.len());
+        if failed.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    }
+}
