@@ -54,7 +54,7 @@ impl Lab {
         self.check_machine()?;
         self.install_tools().await?;
         let [manager, agent, plugin] =
-            if is_optimised { self.build_optimised(PRODUCT).await? } else { self.build(PRODUCT).await? };
+            if is_optimised { self.build_for_release(PRODUCT).await? } else { self.build(PRODUCT).await? };
         let scratch = tempfile::tempdir_in(self.home())?;
         let reference = |part: &str| format!("{registry}/shoal-{part}:{VERSION}");
         let recipe = |part, name, binary, layers| binary_recipe(reference(part), name, binary, layers, scratch.path());

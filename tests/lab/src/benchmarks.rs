@@ -6,11 +6,11 @@ use std::process::ExitStatus;
 use anyhow::Result;
 use shoal_lab::{Kubernetes, Lab};
 
-use crate::start::{self, Images};
+use crate::start::{self, Purpose};
 
 /// Runs one of the workspace's binaries.
 pub async fn run(lab: &Lab, binary: &str, arguments: &[OsString]) -> Result<ExitStatus> {
-    start::shoal(lab, &Kubernetes::default(), Images::Default).await?;
+    start::shoal(lab, &Kubernetes::default(), Purpose::Tests).await?;
     let [program] = lab.build([binary]).await?;
     lab.run_inside(program, arguments).await
 }
@@ -18,7 +18,7 @@ pub async fn run(lab: &Lab, binary: &str, arguments: &[OsString]) -> Result<Exit
 /// Runs the benchmark that brings its own nodes. Real ones could not bear what it leaves, so the lab ends with it.
 pub async fn run_fleet(lab: &Lab, arguments: &[OsString]) -> Result<ExitStatus> {
     let [program] = lab.build(["shoal-bench"]).await?;
-    lab.build_optimised(["shoal-manager"]).await?;
+    lab.build_for_release(["shoal-manager"]).await?;
     lab.up_bare(&Kubernetes::default()).await?;
     let measure = async {
         lab.install_without_pods().await?;

@@ -34,19 +34,31 @@ impl Lab {
         command
     }
 
-    /// Builds binaries of the workspace and returns their paths.
+    /// Builds binaries of the workspace as `cargo test` would, and returns their paths. Tests and benchmarks run these.
     pub async fn build<const N: usize>(&self, binaries: [&str; N]) -> Result<[PathBuf; N]> {
-        progress(format_args!("Building {}", binaries.join(", ")));
-        let mut cargo = self.cargo();
-        cargo.arg("build");
-        executables(cargo, binaries).await
+        self.build_with("test", &[], binaries).await
     }
 
-    /// Builds some of [`PRODUCT`] as they ship: optimised, and without the features that only tests turn on.
-    pub async fn build_optimised<const N: usize>(&self, binaries: [&str; N]) -> Result<[PathBuf; N]> {
-        progress(format_args!("Building {} with the release profile", binaries.join(", ")));
+    /// Like [`Lab::build`], and much quicker for Shoal's own crates.
+    pub async fn build_unoptimised<const N: usize>(&self, binaries: [&str; N]) -> Result<[PathBuf; N]> {
+        self.build_with("dev", &[], binaries).await
+    }
+
+    /// Builds some of [`PRODUCT`] as they ship: fully optimised, and without the features that only tests turn on.
+    pub async fn build_for_release<const N: usize>(&self, binaries: [&str; N]) -> Result<[PathBuf; N]> {
+        self.build_with("release", &PRODUCT, binaries).await
+    }
+
+    /// Without `packages`, features resolve over the whole workspace.
+    async fn build_with<const N: usize>(
+        &self,
+        profile: &str,
+        packages: &[&str],
+        binaries: [&str; N],
+    ) -> Result<[PathBuf; N]> {
+        progress(format_args!("Building {} with the {profile} profile", binaries.join(", ")));
         let mut cargo = self.cargo();
-        cargo.args(["build", "--release"]).args(PRODUCT.map(|package| format!("--package={package}")));
+        cargo.args(["build", "--profile", profile]).args(packages.iter().flat_map(|package| ["--package", package]));
         executables(cargo, binaries).await
     }
 

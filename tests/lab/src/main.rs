@@ -13,7 +13,7 @@ use anyhow::Result;
 use clap::Parser;
 use shoal_lab::{Environment, Kubernetes, LAST_RELEASE, Lab, Node, Selection, init, progress};
 
-use crate::start::Images;
+use crate::start::Purpose;
 use crate::suites::Suite;
 
 /// A real three-node Kubernetes on this machine, with Shoal built from this checkout.
@@ -27,6 +27,9 @@ enum Command {
         /// Neither build nor install Shoal
         #[arg(long)]
         without_shoal: bool,
+        /// Install the optimised build that tests and benchmarks run, and load only PostgreSQL 17's image
+        #[arg(long, conflicts_with = "without_shoal")]
+        for_tests: bool,
         /// The version of Kubernetes. A cluster of another is replaced
         #[arg(long, value_name = "VERSION")]
         kubernetes: Option<Kubernetes>,
@@ -108,15 +111,15 @@ async fn execute(command: Command) -> Result<ExitCode> {
     let lab = Lab::new()?;
     match command {
         Command::Demo => {
-            start::shoal(&lab, &lab.kubernetes(), Images::Catalog).await?;
+            start::shoal(&lab, &lab.kubernetes(), Purpose::Person).await?;
             return lab.run_inside(std::env::current_exe()?, &["demo-inside", "default"]).await.map(exit_code);
         }
-        Command::Up { without_shoal, kubernetes } => {
+        Command::Up { without_shoal, for_tests, kubernetes } => {
             let version = kubernetes.unwrap_or(lab.kubernetes());
             if without_shoal {
                 start::cluster(&lab, &version).await?
             } else {
-                start::shoal(&lab, &version, Images::Catalog).await?
+                start::shoal(&lab, &version, if for_tests { Purpose::Tests } else { Purpose::Person }).await?
             }
             progress("The lab is up; try `cargo lab run -- kubectl get pods --all-namespaces`");
         }

@@ -12,7 +12,7 @@ pub struct Selection {
     /// Also run every other end-to-end test, and 10,000 simulated schedules
     #[arg(long)]
     pub all: bool,
-    /// Run only part K of N. Format, Clippy and `cargo test` are in part 1
+    /// Run only part K of N. Format, Clippy and `cargo test` are in part 1, and the 10,000 schedules in part N
     #[arg(long, value_name = "K/N")]
     pub shard: Option<Shard>,
     /// Leave out the end-to-end tests whose names contain this text

@@ -7,13 +7,13 @@ use shoal_lab::{Kubernetes, Lab, PRODUCT};
 
 const PROVISIONER: &str = "shoal-provisioner";
 
-/// Which engines' images the nodes get.
+/// Whom the lab is started for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Images {
-    /// Every Release in the catalog, since a person may apply any Plan.
-    Catalog,
-    /// The default PostgreSQL. Tests and benchmarks load the others that they use.
-    Default,
+pub enum Purpose {
+    /// Shoal is built unoptimised, which is quickest. Every Release in the catalog gets its image.
+    Person,
+    /// Shoal is built as `cargo test` builds it. Tests and benchmarks load the images that they use.
+    Tests,
 }
 
 /// Runs `build` beside `setup`. A failed build waits for `setup` to end, which may be in the middle of an `apt-get install`.
@@ -27,25 +27,29 @@ pub async fn side_by_side<T>(
 /// Starts or repairs the cluster, and neither builds nor installs Shoal.
 pub async fn cluster(lab: &Lab, version: &Kubernetes) -> Result<()> {
     lab.check_machine()?;
-    let [provisioner] = side_by_side(lab.build([PROVISIONER]), lab.up(version)).await?;
+    let [provisioner] = side_by_side(lab.build_unoptimised([PROVISIONER]), lab.up(version)).await?;
     lab.start_provisioner(&provisioner).await
 }
 
 /// Starts or repairs the cluster, and returns the builds of [`PRODUCT`], which it does not install.
-pub async fn cluster_and_programs(lab: &Lab, version: &Kubernetes, images: Images) -> Result<[PathBuf; 3]> {
+pub async fn cluster_and_programs(lab: &Lab, version: &Kubernetes, purpose: Purpose) -> Result<[PathBuf; 3]> {
     lab.check_machine()?;
     let setup = async {
         lab.up(version).await?;
         lab.prepare_shoal_images().await?;
-        if images == Images::Catalog { lab.load_catalog().await } else { Ok(()) }
+        if purpose == Purpose::Person { lab.load_catalog().await } else { Ok(()) }
     };
     let [manager, agent, plugin] = PRODUCT;
-    let [programs @ .., provisioner] = side_by_side(lab.build([manager, agent, plugin, PROVISIONER]), setup).await?;
+    let binaries = [manager, agent, plugin, PROVISIONER];
+    let [programs @ .., provisioner] = match purpose {
+        Purpose::Person => side_by_side(lab.build_unoptimised(binaries), setup).await?,
+        Purpose::Tests => side_by_side(lab.build(binaries), setup).await?,
+    };
     lab.start_provisioner(&provisioner).await?;
     Ok(programs)
 }
 
 /// Starts or repairs the cluster, and installs or updates Shoal.
-pub async fn shoal(lab: &Lab, version: &Kubernetes, images: Images) -> Result<()> {
-    lab.install_shoal(&cluster_and_programs(lab, version, images).await?).await
+pub async fn shoal(lab: &Lab, version: &Kubernetes, purpose: Purpose) -> Result<()> {
+    lab.install_shoal(&cluster_and_programs(lab, version, purpose).await?).await
 }

@@ -11,11 +11,11 @@ use shoal_lab::{
 };
 use tokio::process::Command;
 
-use crate::start::{self, Images};
+use crate::start::{self, Purpose};
 
 /// What part 1 of every run without a filter begins with, as Cargo's arguments. The quickest is first.
 const CHECKS: [&str; 3] = ["fmt --all --check", "clippy --all-targets -- -D warnings", "test"];
-/// The tests that only `--all` runs. Each takes the part of its seeds that `SHOAL_SHARD` names.
+/// What the last part of `--all` ends with.
 const SLOW_CHECKS: &str = "test --tests -- --ignored";
 
 pub struct Suite<'a> {
@@ -40,7 +40,7 @@ impl Suite<'_> {
             let tests = self.run_in(environment, &program, LAST_RELEASE);
             stages.run(format!("End-to-end tests in the environment {environment:?}"), tests).await?;
         }
-        if is_unfiltered && self.selection.all {
+        if is_unfiltered && self.selection.all && shard.number == shard.count {
             // An idle cluster would take processor time from them.
             self.lab.down().await?;
             stages.run(format!("cargo {SLOW_CHECKS}"), self.cargo(SLOW_CHECKS)).await?;
@@ -57,7 +57,7 @@ impl Suite<'_> {
 
     async fn cargo(&self, arguments: &str) -> Result<()> {
         let mut cargo = self.lab.cargo();
-        cargo.args(arguments.split(' ')).env("SHOAL_SHARD", self.selection.shard.unwrap_or_default().to_string());
+        cargo.args(arguments.split(' '));
         ensure!(cargo.status().await.context("cannot start cargo")?.success(), "see its output above");
         Ok(())
     }
@@ -115,14 +115,14 @@ impl Suite<'_> {
                 run(lab, Some((EARLIER_VARIABLE, &folder))).await
             }
             Environment::Cluster => {
-                start::shoal(lab, &self.kubernetes, Images::Default).await?;
+                start::shoal(lab, &self.kubernetes, Purpose::Tests).await?;
                 run(lab, None).await
             }
         }
     }
 
     async fn start_without_shoal(&self) -> Result<()> {
-        let programs = start::cluster_and_programs(self.lab, &self.kubernetes, Images::Default).await?;
+        let programs = start::cluster_and_programs(self.lab, &self.kubernetes, Purpose::Tests).await?;
         self.lab.load_shoal(&programs).await.map(drop)
     }
 }

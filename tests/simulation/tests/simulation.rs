@@ -1,7 +1,6 @@
 //! The promises hold in every schedule, and fail without any one of the protocol's rules.
 //!
 //! `SHOAL_SEED=N` replays one schedule and prints its trace. `SHOAL_SEEDS=FROM..TO` runs other seeds than the usual.
-//! `SHOAL_SHARD=K/N`, which `cargo lab test --all` sets, gives the tests that it alone runs one part of their seeds.
 
 use std::{env, ops::Range};
 
@@ -12,13 +11,6 @@ const ALL_SEEDS: Range<u64> = 0..10_000;
 
 fn number(text: &str) -> u64 {
     text.parse().unwrap_or_else(|_| panic!("{text} is not a number"))
-}
-
-/// The part of `0..count` that belongs to this shard.
-fn shard_of(count: u64) -> Range<u64> {
-    let shard = env::var("SHOAL_SHARD").unwrap_or("1/1".into());
-    let (part, parts) = shard.split_once('/').expect("SHOAL_SHARD is K/N");
-    count * (number(part) - 1) / number(parts)..count * number(part) / number(parts)
 }
 
 #[test]
@@ -40,7 +32,7 @@ fn every_schedule_keeps_the_promises() {
 #[test]
 #[ignore = "cargo lab test --all runs it"]
 fn ten_thousand_schedules_keep_the_promises() {
-    assert_eventful(&keep_the_promises(shard_of(ALL_SEEDS.end)));
+    assert_eventful(&keep_the_promises(ALL_SEEDS));
 }
 
 fn keep_the_promises(seeds: Range<u64>) -> Findings {
@@ -76,7 +68,7 @@ fn migrations_rollouts_edits_and_faults_go_together() {
 #[test]
 #[ignore = "cargo lab test --all runs it"]
 fn migrations_rollouts_edits_and_faults_go_together_in_a_thousand_schedules() {
-    go_together(shard_of(1000));
+    go_together(0..1000);
 }
 
 fn go_together(seeds: Range<u64>) {
@@ -137,19 +129,19 @@ mod rule {
     use super::*;
 
     rules! {
-        a_wiped_disk_is_a_new_copy: WipedDiskKeepsItsName, seed 0, members 3, [Isolation, Wipe, StaleRead];
+        a_wiped_disk_is_a_new_copy: WipedDiskKeepsItsName, seed 14, members 3, [Isolation, Wipe, StaleRead];
         a_rewound_copy_votes_only_once_consistent: RewoundCopyVotesAtOnce, seed 0, members 3, [EngineCrash, Isolation, PowerCut];
-        the_register_outlives_a_restart: RegisterForgotten, seed 0, members 3, [Isolation, AgentCrash, StaleRead];
-        an_engine_starts_with_no_upstream: StartsWithOldUpstream, seed 0, members 3, [Isolation, EngineCrash];
-        a_vote_waits_for_the_receiver_to_be_gone: ReceiverOutlivesDetach, seed 0, members 3, [Isolation];
-        the_position_is_the_last_record_held: PositionIsReplayed, seed 0, members 3, [BlockedReplay, SlowLink, PowerCut];
-        the_position_is_durable: PositionNotSynced, seed 0, members 3, [SlowDisk, PowerCut];
-        the_log_term_is_that_of_the_last_record: TermOfLastUpstream, seed 0, members 3, [SlowLink, EngineCrash, Isolation];
-        the_timeline_is_the_term: TimelineIsNotTerm, seed 0, members 3, [EngineCrash, SlowLink];
-        a_voter_is_recorded_before_the_engine_counts_it: EngineToldFirst, seed 0, members 3, [Scale, Isolation, SlowLink];
-        a_stricter_quorum_goes_through_next: NextRecordedAtOnce, seed 0, members 3, [Scale, Isolation, SlowLink];
-        the_next_voters_hold_the_log_before_they_are_recorded: NoWaitForNextVoters, seed 0, members 3, [Scale, PowerCut, SlowLink];
-        a_removed_sender_is_ended: RemovedSenderLivesOn, seed 0, members 5, [Scale, SlowLink, PowerCut, Slowness];
-        a_confirmation_names_its_revision: ConfirmationNamesNoRevision, seed 0, members 2, [Partition, Isolation, LateReport];
+        the_register_outlives_a_restart: RegisterForgotten, seed 58, members 3, [Isolation, AgentCrash, StaleRead];
+        an_engine_starts_with_no_upstream: StartsWithOldUpstream, seed 33, members 3, [Isolation, EngineCrash];
+        a_vote_waits_for_the_receiver_to_be_gone: ReceiverOutlivesDetach, seed 10, members 3, [Isolation];
+        the_position_is_the_last_record_held: PositionIsReplayed, seed 102, members 3, [BlockedReplay, SlowLink, PowerCut];
+        the_position_is_durable: PositionNotSynced, seed 424, members 3, [SlowDisk, PowerCut];
+        the_log_term_is_that_of_the_last_record: TermOfLastUpstream, seed 401, members 3, [SlowLink, EngineCrash, Isolation];
+        the_timeline_is_the_term: TimelineIsNotTerm, seed 551, members 3, [EngineCrash, SlowLink];
+        a_voter_is_recorded_before_the_engine_counts_it: EngineToldFirst, seed 38, members 3, [Scale, Isolation, SlowLink];
+        a_stricter_quorum_goes_through_next: NextRecordedAtOnce, seed 254, members 3, [Scale, Isolation, SlowLink];
+        the_next_voters_hold_the_log_before_they_are_recorded: NoWaitForNextVoters, seed 1065, members 3, [Scale, PowerCut, SlowLink];
+        a_removed_sender_is_ended: RemovedSenderLivesOn, seed 275, members 5, [Scale, SlowLink, PowerCut, Slowness];
+        a_confirmation_names_its_revision: ConfirmationNamesNoRevision, seed 8457, members 2, [Partition, Isolation, LateReport];
     }
 }

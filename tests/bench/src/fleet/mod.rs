@@ -54,7 +54,7 @@ pub async fn run(lab: Lab, sizes: &[usize], runs: usize) -> Result<bool> {
         "sizes must be rising multiples of {}",
         layout::PER_NODE
     );
-    let [program] = lab.build_optimised(["shoal-manager"]).await?;
+    let [program] = lab.build_for_release(["shoal-manager"]).await?;
     let folder = lab.repository().join("target/diagnostics").join(format!("fleet-{}", std::process::id()));
     std::fs::create_dir_all(&folder)?;
     progress(format_args!("The manager's log is in {}", folder.display()));

@@ -31,7 +31,9 @@ impl Batch<'_> {
 }
 
 /// Roughly how many seconds format, Clippy and `cargo test` add to the first shard.
-const COST_OF_CHECKS: u32 = 100;
+const COST_OF_CHECKS: u32 = 40;
+/// The same for the 10,000 schedules, in the last shard of `--all`.
+const COST_OF_SCHEDULES: u32 = 140;
 
 pub fn is_selected(test: &Test, selection: &Selection) -> bool {
     let name = test.name();
@@ -59,7 +61,10 @@ pub fn plan<'a>(tests: impl IntoIterator<Item = &'a Test>, selection: &Selection
 
     let shard = selection.shard.unwrap_or_default();
     let mut loads = vec![0; shard.count];
-    loads[0] = if selection.filters.is_empty() { COST_OF_CHECKS } else { 0 };
+    if selection.filters.is_empty() {
+        loads[0] += COST_OF_CHECKS;
+        loads[shard.count - 1] += if selection.all { COST_OF_SCHEDULES } else { 0 };
+    }
     batches.retain(|batch| {
         let lightest = (0..shard.count).min_by_key(|index| loads[*index]).unwrap_or_default();
         loads[lightest] += batch.cost();
@@ -136,6 +141,7 @@ mod tests {
         let shards = [1, 2, 3, 4].map(|number| batches(&tests, &format!("--all --shard {number}/4")));
         let mut costs = shards.each_ref().map(|shard| shard.iter().map(Batch::cost).sum::<u32>());
         costs[0] += COST_OF_CHECKS;
+        costs[3] += COST_OF_SCHEDULES;
         assert!(costs.iter().all(|cost| cost.abs_diff(costs[0]) <= 15), "{costs:?}");
         let shared = shards.iter().flatten().filter(|batch| matches!(batch.scope, Scope::Outage(_)));
         assert_eq!(Vec::from_iter(shared.map(|batch| batch.tests.len())), [3]);

@@ -20,7 +20,7 @@ async fn databases_come_back_on_a_new_cluster(tenant: &Tenant) -> Result<()> {
     let public = text(&tenant.get("ObjectStore", &store).await?["status"]["recoveryKey"]);
 
     tenant.lab.destroy_cluster().await?;
-    outside(tenant.lab.own_program()).arg("up").run().await?;
+    outside(tenant.lab.own_program()).args(["up", "--for-tests"]).run().await?;
     ensure!(tenant.find("Namespace", &tenant.namespace).await?.is_none(), "the old cluster is still there");
 
     // As a GitOps tool would: everything at once, and the key whenever a person gets to it.
