@@ -77,6 +77,16 @@ impl Managers {
         Ok(())
     }
 
+    /// Ends every replica with no chance to finish its work or to release the Lease, and starts no other.
+    pub async fn crash_all(&self) -> Result<()> {
+        let pods = Vec::from_iter(self.pods().await?.iter().map(name_of));
+        try_join_all(pods.iter().map(|pod| self.lab.signal_container(MANAGER_NAMESPACE, pod, "manager", "STOP")))
+            .await?;
+        self.patch("Deployment", MANAGER, json!({"spec": {"replicas": 0}})).await?;
+        self.kill_all().await?;
+        self.await_ready(0).await
+    }
+
     /// Sets the number of replicas, and waits until exactly so many exist and are ready.
     pub async fn scale(&self, replicas: usize) -> Result<()> {
         self.patch("Deployment", MANAGER, json!({"spec": {"replicas": replicas}})).await?;

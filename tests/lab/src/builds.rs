@@ -112,8 +112,8 @@ impl Lab {
             .arg(target);
         cargo.arg(format!("--config=build.build-dir={}", metadata(self.repository()).await?["build_directory"]));
         for package in metadata(source).await?["packages"].as_array().context("the workspace has no packages")? {
-            // Cargo tells the two copies of a package apart by their profiles alone, so these must differ from the checkout's.
-            let settings = ["opt-level=0", "incremental=false", "codegen-units=4"];
+            // Cargo tells the two copies of a package apart by their profiles alone, hence a count that no checkout uses.
+            let settings = ["opt-level=0", "incremental=false", "codegen-units=13"];
             cargo.args(settings.map(|setting| format!("--config=profile.dev.package.{}.{setting}", package["name"])));
         }
         Ok(cargo)
@@ -126,7 +126,8 @@ impl Lab {
         let mut cargo = self.cargo();
         cargo.args(["install", "shoal-manager", "--debug", "--locked", "--force", "--git"]);
         cargo.arg(format!("file://{}", self.repository().display())).arg("--root").arg(folder);
-        cargo.arg("--config=profile.dev.opt-level=0");
+        // It reads no configuration of the checkout's, and would add debug information to every dependency.
+        cargo.arg("--config=profile.dev.debug=false");
         cargo.arg("--target-dir").arg(self.repository().join("target/installed"));
         ensure!(cargo.status().await?.success(), "the build failed");
         Ok(())

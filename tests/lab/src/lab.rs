@@ -29,8 +29,8 @@ impl Lab {
         Ok(Self { home, suffix: std::env::var(Self::SUFFIX_VARIABLE).unwrap_or_default() })
     }
 
-    /// A second lab, which shares this one's tools and images and nothing else. The tests that need only an API server
-    /// run there, and so leave the cluster alone.
+    /// A second lab, which shares this one's tools, images and locks, and has its own cluster. Tests that need a new
+    /// cluster, or only an API server, run there.
     pub fn second(&self) -> Self {
         Self { home: self.home.clone(), suffix: "-2".into() }
     }

@@ -50,7 +50,7 @@ enum Command {
     Cut { node: Node },
     /// Plug a node's network cable back in
     Heal { node: Node },
-    /// Run format, Clippy and `cargo test`, and then the core end-to-end tests on a new cluster
+    /// Run format, Clippy and `cargo test`, and then the core end-to-end tests
     Test {
         /// The version of Kubernetes. A cluster of another is replaced
         #[arg(long, value_name = "VERSION", default_value_t)]
@@ -124,7 +124,7 @@ async fn execute(command: Command) -> Result<ExitCode> {
             progress("The lab is up; try `cargo lab run -- kubectl get pods --all-namespaces`");
         }
         Command::Down => {
-            // An interrupted test run may have left it.
+            // A failed or interrupted test run leaves it up.
             lab.second().down().await?;
             lab.down().await?;
         }

@@ -81,6 +81,8 @@ impl fmt::Display for Shard {
 pub enum Environment {
     /// An API server with the chart's CRDs, roles, policies and catalog. It has no nodes, and so no manager.
     ApiServer,
+    /// A new cluster as `cargo lab demo` starts it.
+    Demo,
     /// A new cluster without Shoal, and a release built from this checkout.
     Artifacts,
     /// A new cluster without Shoal, and a build of the last release.

@@ -41,8 +41,6 @@ impl Suite<'_> {
             stages.run(format!("End-to-end tests in the environment {environment:?}"), tests).await?;
         }
         if is_unfiltered && self.selection.all && shard.number == shard.count {
-            // An idle cluster would take processor time from them.
-            self.lab.down().await?;
             stages.run(format!("cargo {SLOW_CHECKS}"), self.cargo(SLOW_CHECKS)).await?;
         }
         progress(format_args!("Everything passed in {} s", started.elapsed().as_secs()));
@@ -78,8 +76,10 @@ impl Suite<'_> {
         output.stdout.lines().map(|name| Environment::from_str(name, false).map_err(anyhow::Error::msg)).collect()
     }
 
+    /// Every environment but the usual cluster is a second lab that lasts for its tests, so the first keeps its contents.
     async fn run_in(&self, environment: Environment, program: &Path, revision: &str) -> Result<()> {
-        let run = async |lab: &Lab, variable: Option<(&str, &Path)>| {
+        let run = async |lab: &Lab| {
+            let variable = self.prepare(lab, environment, revision).await?;
             let mut words =
                 Vec::from_iter(variable.map(|(name, path)| [name.as_ref(), path.as_os_str()].join("=".as_ref())));
             words.extend([program.into(), format!("--environment={environment:?}").into()]);
@@ -87,43 +87,47 @@ impl Suite<'_> {
             ensure!(lab.run_inside("env", &words).await?.success(), "see the failed tests above");
             Ok(())
         };
-        let lab = self.lab;
-        match environment {
-            Environment::ApiServer => {
-                let second = lab.second();
-                let tests = async {
-                    second.up_bare(&self.kubernetes).await?;
-                    // Kubernetes' controllers fill in the aggregated roles.
-                    second.start_api_server().await?;
-                    second.install_without_pods().await?;
-                    run(&second, None).await
-                };
-                let result = tests.await;
-                result.and(second.down().await)
-            }
-            Environment::Artifacts => {
-                let folder = lab.repository().join("target/outside");
-                lab.down().await?;
-                lab.build_release("lab.test/release", &folder, false).await?;
-                lab.install_from_git(&folder).await?;
-                self.start_without_shoal().await?;
-                run(lab, Some((ARTIFACTS_VARIABLE, &folder))).await
-            }
-            Environment::EarlierRelease => {
-                lab.down().await?;
-                let folder = start::side_by_side(lab.build_earlier(revision), self.start_without_shoal()).await?;
-                run(lab, Some((EARLIER_VARIABLE, &folder))).await
-            }
-            Environment::Cluster => {
-                start::shoal(lab, &self.kubernetes, Purpose::Tests).await?;
-                run(lab, None).await
-            }
+        if environment == Environment::Cluster {
+            return run(self.lab).await;
         }
+        let second = self.lab.second();
+        second.down().await?;
+        // After a failure it stays up, with its logs, until the next run or `cargo lab down`.
+        run(&second).await?;
+        second.down().await
     }
 
-    async fn start_without_shoal(&self) -> Result<()> {
-        let programs = start::cluster_and_programs(self.lab, &self.kubernetes, Purpose::Tests).await?;
-        self.lab.load_shoal(&programs).await.map(drop)
+    /// Starts an environment. Returns the variable that tells its tests where the release to install is, if there is one.
+    async fn prepare(
+        &self,
+        lab: &Lab,
+        environment: Environment,
+        revision: &str,
+    ) -> Result<Option<(&'static str, PathBuf)>> {
+        let without_shoal = async {
+            let programs = start::cluster_and_programs(lab, &self.kubernetes, Purpose::Tests).await?;
+            lab.load_shoal(&programs).await.map(drop)
+        };
+        match environment {
+            Environment::ApiServer => {
+                lab.up_bare(&self.kubernetes).await?;
+                // Kubernetes' controllers fill in the aggregated roles.
+                lab.start_api_server().await?;
+                lab.install_without_pods().await.map(|()| None)
+            }
+            Environment::Demo => start::shoal(lab, &self.kubernetes, Purpose::Person).await.map(|()| None),
+            Environment::Artifacts => {
+                let folder = lab.repository().join("target/outside");
+                lab.build_release("lab.test/release", &folder, false).await?;
+                lab.install_from_git(&folder).await?;
+                without_shoal.await.map(|()| Some((ARTIFACTS_VARIABLE, folder)))
+            }
+            Environment::EarlierRelease => {
+                without_shoal.await?;
+                Ok(Some((EARLIER_VARIABLE, lab.build_earlier(revision).await?)))
+            }
+            Environment::Cluster => start::shoal(lab, &self.kubernetes, Purpose::Tests).await.map(|()| None),
+        }
     }
 }
 

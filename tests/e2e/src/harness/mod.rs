@@ -34,6 +34,8 @@ pub enum Scope {
     Outage(Fault),
     /// It disturbs nodes, the network, the API server or the managers in a way of its own, and runs alone.
     Cluster,
+    /// It checks what the demo leaves: see [`Environment::Demo`].
+    Demo,
     /// It installs the last release itself: see [`Environment::EarlierRelease`].
     EarlierRelease,
     /// It installs this checkout's release itself: see [`Environment::Artifacts`].
@@ -45,6 +47,7 @@ impl Scope {
         match self {
             Self::ApiServer => Environment::ApiServer,
             Self::Namespace | Self::Outage(_) | Self::Cluster => Environment::Cluster,
+            Self::Demo => Environment::Demo,
             Self::EarlierRelease => Environment::EarlierRelease,
             Self::Artifacts => Environment::Artifacts,
         }
@@ -80,6 +83,10 @@ impl Test {
     fn name(&self) -> String {
         let (tier, file) = (format!("{:?}", self.tier).to_lowercase(), self.module.split("::").nth(1));
         format!("[{tier}] {}::{}", file.unwrap_or_default(), self.short_name())
+    }
+
+    fn matches(&self, filter: &str) -> bool {
+        self.name().contains(filter.trim())
     }
 }
 

@@ -8,7 +8,7 @@ use crate::{Managers, Tenant};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
-    /// Every manager is killed, and none runs until the outage ends.
+    /// Every manager crashes, and none runs until the outage ends.
     Managers,
     /// [`Outage::node`] loses power.
     NodeOff,
@@ -19,11 +19,7 @@ pub enum Fault {
 impl Fault {
     async fn strike(self, tenant: &Tenant, node: Node) -> Result<()> {
         match self {
-            Self::Managers => {
-                let managers = Managers::of(tenant);
-                managers.kill_all().await?;
-                managers.scale(0).await
-            }
+            Self::Managers => Managers::of(tenant).crash_all().await,
             Self::NodeOff => tenant.lab.stop_node(node).await,
             Self::NodeIsolated => {
                 let peers: Vec<Peer> = node.others().map(Peer::from).chain([Peer::ApiServer]).collect();
@@ -118,9 +114,16 @@ impl Outage {
         self.pass(Step::WantsRecovery).await
     }
 
-    /// Waits until no other test is at work. This one may then disturb the whole cluster.
+    /// Waits until no other test is at work. This one may then disturb the whole cluster, in which the databases of
+    /// tests that are still waiting here remain.
     pub async fn await_alone(&self) -> Result<()> {
         self.pass(Step::WantsCluster).await
+    }
+
+    /// Whether this test is held up by another.
+    pub(super) fn is_waiting(&self) -> bool {
+        let state = self.state.borrow();
+        !state.lets_pass(self.test, state.steps[self.test])
     }
 
     pub(super) fn mark_returned(&self) {

@@ -6,7 +6,7 @@ use shoal_lab::Selection;
 
 use super::{Scope, Test, Tier};
 
-/// One test, or all that share an outage. A shard has the whole of a batch or none of it.
+/// One test, or all that share an outage or the demo's cluster. A shard has the whole of a batch or none of it.
 pub struct Batch<'a> {
     pub scope: Scope,
     pub tests: Vec<&'a Test>,
@@ -23,6 +23,7 @@ impl Batch<'_> {
             (Scope::Outage(_), _) => 35,
             (Scope::Cluster, Tier::Long) => 150,
             (Scope::Cluster, _) => 50,
+            (Scope::Demo, _) => 100,
             (Scope::EarlierRelease, _) => 100,
             (Scope::Artifacts, _) => 400,
         };
@@ -36,8 +37,7 @@ const COST_OF_CHECKS: u32 = 40;
 const COST_OF_SCHEDULES: u32 = 140;
 
 pub fn is_selected(test: &Test, selection: &Selection) -> bool {
-    let name = test.name();
-    let matches = |texts: &[String]| texts.iter().any(|text| name.contains(text.trim()));
+    let matches = |texts: &[String]| texts.iter().any(|text| test.matches(text));
     let is_wanted = if selection.filters.is_empty() {
         selection.all || test.tier == Tier::Core
     } else {
@@ -52,7 +52,10 @@ pub fn plan<'a>(tests: impl IntoIterator<Item = &'a Test>, selection: &Selection
     tests.sort_by_cached_key(|test| test.name());
     let mut batches: Vec<Batch> = Vec::new();
     for test in tests {
-        match batches.iter_mut().find(|batch| batch.scope == test.scope && matches!(test.scope, Scope::Outage(_))) {
+        match batches
+            .iter_mut()
+            .find(|batch| batch.scope == test.scope && matches!(test.scope, Scope::Outage(_) | Scope::Demo))
+        {
             Some(shared) => shared.tests.push(test),
             None => batches.push(Batch { scope: test.scope, tests: vec![test] }),
         }

@@ -31,10 +31,16 @@ struct Options {
 
 pub fn main() -> ExitCode {
     let Options { environment, selection } = Options::parse();
-    if !inventory::iter::<Test>().any(|test| is_selected(test, &selection)) {
+    if let Some(filter) =
+        selection.filters.iter().find(|filter| !inventory::iter::<Test>().any(|test| test.matches(filter)))
+    {
         eprintln!(
-            "error: no end-to-end test matches the filters; names look like `[core] failover::a_frozen_agent_loses_nothing`"
+            "error: no end-to-end test has `{filter}` in its name; names look like `[core] failover::a_frozen_agent_loses_nothing`"
         );
+        return ExitCode::FAILURE;
+    }
+    if !inventory::iter::<Test>().any(|test| is_selected(test, &selection)) {
+        eprintln!("error: --skip leaves out every selected end-to-end test");
         return ExitCode::FAILURE;
     }
     let mut batches = plan(inventory::iter::<Test>, &selection);
@@ -85,14 +91,16 @@ fn share_outage(fault: Fault, tests: &[&Test], results: &Results) -> Result<()> 
 fn run_test(test: &Test, outage: Option<&Outage>, results: &Results) {
     let reach = match test.scope {
         // The outage's own scope restores the cluster.
-        Scope::ApiServer | Scope::Namespace | Scope::Outage(_) => Reach::Namespace,
+        Scope::ApiServer | Scope::Demo | Scope::Namespace | Scope::Outage(_) => Reach::Namespace,
         Scope::Cluster | Scope::EarlierRelease | Scope::Artifacts => Reach::Cluster,
     };
     let started = Instant::now();
     let result = block_on(Tenant::scope(&test.short_name(), reach, async |tenant| {
         // Also on a panic: the test's pods cannot be deleted until the outage has ended.
         let _returned = outage.map(Returned);
-        tokio::time::timeout(DEADLINE, (test.body)(tenant, outage)).await.context("the test hung")?
+        tokio::time::timeout(DEADLINE, (test.body)(tenant, outage)).await.with_context(|| {
+            if outage.is_some_and(Outage::is_waiting) { "another test of its outage hung" } else { "the test hung" }
+        })?
     }));
     results.record(test.name(), started, result);
 }

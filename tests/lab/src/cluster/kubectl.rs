@@ -86,11 +86,17 @@ impl Lab {
         self.exec(namespace, pod, SIGNAL_ENGINE, &[signal, &programs]).await.map(drop)
     }
 
-    /// Sends a signal to a pod's agent. The node's runtime does it, since a process 1 ignores `STOP` and `KILL` that
-    /// come from inside its own container.
+    /// Sends a signal to a pod's agent.
     pub async fn signal_agent(&self, namespace: &str, pod: &str, signal: &str) -> Result<()> {
-        let shown =
-            r#"--output=jsonpath={.spec.nodeName} {.status.containerStatuses[?(@.name=="engine")].containerID}"#;
+        self.signal_container(namespace, pod, "engine", signal).await
+    }
+
+    /// Sends a signal to a container's process 1. The node's runtime does it, since a process 1 ignores `STOP` and `KILL`
+    /// that come from inside its own container.
+    pub async fn signal_container(&self, namespace: &str, pod: &str, container: &str, signal: &str) -> Result<()> {
+        let shown = &format!(
+            "--output=jsonpath={{.spec.nodeName}} {{.status.containerStatuses[?(@.name=={container:?})].containerID}}"
+        );
         let place = self.kubectl(&["get", "pod", pod, "--namespace", namespace, shown]).await?;
         let (node, container) = place.split_once(" containerd://").with_context(|| format!("{pod} is not running"))?;
         self.ctr(node.parse()?).args(["tasks", "kill", "--signal", &format!("SIG{signal}"), container]).run().await?;

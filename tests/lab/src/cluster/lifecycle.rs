@@ -10,8 +10,8 @@ use crate::machine::{files, tools};
 use crate::{Kubernetes, Lab, Node, PostgresImage, eventually, progress};
 
 impl Lab {
-    /// Brings the cluster to health from any state, without Shoal and the volume provisioner. A lab whose etcd or store runs keeps its contents,
-    /// unless it is of another `version`.
+    /// Brings the cluster to health from any state, without Shoal and the volume provisioner. A lab whose etcd or store
+    /// runs keeps its contents, unless it is of another `version`.
     ///
     /// Only the `shoal-lab` binary may call this: it becomes the nodes' process 1.
     pub async fn up(&self, version: &Kubernetes) -> Result<()> {

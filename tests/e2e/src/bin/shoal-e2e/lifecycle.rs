@@ -52,7 +52,7 @@ async fn the_demo_gives_a_labelled_database_spread_over_nodes(tenant: &Tenant) -
     check_mentions(&tenant.kubectl(&["get", "shoal"]).await?, &["database.shoal.dev/orders", "LEADER", &leader])
 }
 
-#[e2e(Full, Namespace)]
+#[e2e(Full, Demo)]
 async fn the_labs_pg_restore_reads_what_its_pg_dump_writes(tenant: &Tenant) -> Result<()> {
     let (db, dump) = (tenant.provision(1).await?, tempfile::NamedTempFile::new()?);
     db.write("dumped").await?;
@@ -69,10 +69,9 @@ async fn the_labs_pg_restore_reads_what_its_pg_dump_writes(tenant: &Tenant) -> R
     db.await_notes(Route::ReadWrite, &["dumped"]).await
 }
 
-/// It loads the images as `cargo lab demo` does, and gives each Plan and each Release a database of one member.
-#[e2e(Long, Namespace)]
+/// Each Plan and each Release gets a database of one member.
+#[e2e(Long, Demo)]
 async fn every_plan_of_the_catalog_works_after_the_demo(tenant: &Tenant) -> Result<()> {
-    tenant.lab.load_catalog().await?;
     let catalog = std::fs::read_to_string(tenant.lab.repository().join("manifests/catalog/catalog.yaml"))?;
     let (mut plans, mut tried) = (tenant.read_yaml(&catalog).await?, BTreeSet::new());
     plans.retain(|object| object["kind"] == "Plan");

@@ -16,6 +16,7 @@ async fn an_isolated_leader_acknowledges_nothing_and_is_rewound(tenant: &Tenant,
     db.lead_from(outage.node).await?;
     outage.await_last_moment().await?;
     let (old, ledger) = (db.leader().await?, db.ledger().await?);
+    ensure_eq!(db.node(&old).await?, outage.node);
     let copy = db.copy(&old).await?;
     db.write("before").await?;
     let (writer, idler) = (db.connect(Route::ReadWrite).await?, db.connect(Route::ReadWrite).await?);

@@ -73,6 +73,10 @@ async fn six_databases_roll_in_three_waves_across_the_death_of_every_manager(
     .await?;
     tenant.patch("Rollout", &name, json!({"spec": {"suspend": true}})).await?;
     outage.begin().await?;
+    ensure!(
+        tenant.get("Formation", "trial").await?["status"]["operation"].is_object(),
+        "the canary was done before the managers died"
+    );
     outage.end().await?;
     await_wave(tenant, &name, 0, "Done").await?;
     tenant.await_condition("Rollout", &name, "Ready=False/Suspended").await?;

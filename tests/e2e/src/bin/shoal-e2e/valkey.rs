@@ -216,6 +216,7 @@ async fn isolate_the_leader(db: &Db, outage: &Outage) -> Result<()> {
     db.lead_from(outage.node).await?;
     outage.await_last_moment().await?;
     let old = db.leader().await?;
+    ensure_eq!(db.node(&old).await?, outage.node);
     let session = member_session(db, &old).await?;
     let (binding, address) = (db.binding().await?, db.address(&old).await?);
     command::<()>(&session, "ZADD notes 0 before").await?;

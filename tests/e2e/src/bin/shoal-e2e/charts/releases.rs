@@ -139,6 +139,8 @@ async fn an_install_survives_the_death_of_every_manager(tenant: &Tenant, outage:
     outage.await_last_moment().await?;
     tenant.patch(KIND, "web", json!({"spec": {"hook": null}})).await?;
     outage.begin().await?;
+    let pending = tenant.list("Secret", "owner=helm,status=pending-install").await?;
+    ensure!(pending.len() == 1, "the install was over before the managers died");
     outage.end().await?;
     tenant.await_condition(KIND, "web", "Ready=True").await?;
     ensure_eq!(listed(tenant).await?, ["web 1 deployed greeter-1.0.0"]);

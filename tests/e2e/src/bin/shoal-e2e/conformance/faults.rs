@@ -62,8 +62,7 @@ pub async fn lose_node(outage: &Outage, all: &[Db]) -> Result<()> {
     check_recovered(all, ledgers).await
 }
 
-pub async fn migrate(tenant: &Tenant, all: &[Db]) -> Result<()> {
-    let node = Node::REGULAR[1];
+pub async fn migrate(tenant: &Tenant, all: &[Db], node: Node) -> Result<()> {
     for_each(all, async |db| db.lead_from(node).await).await?;
     let ledgers = for_each(all, Db::light_ledger).await?;
     let selector = json!({"matchLabels": {"kubernetes.io/hostname": node.to_string()}});

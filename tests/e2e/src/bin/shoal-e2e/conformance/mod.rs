@@ -8,7 +8,7 @@ mod changes;
 mod faults;
 mod returns;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use serde_json::json;
 use shoal_e2e::{Outage, Tenant, e2e, step};
@@ -84,5 +84,7 @@ async fn every_engine_outlives_a_node_and_leaves_another(tenant: &Tenant, outage
     let all = step("provision", try_join_all(Engine::ALL.map(start))).await?;
     step("node loss", faults::lose_node(outage, &all)).await?;
     outage.await_alone().await?;
-    step("migration", faults::migrate(tenant, &all)).await
+    // Another test of the outage may have a database that cannot leave its node.
+    let node = outage.node.others().next().context("the lab has one node")?;
+    step("migration", faults::migrate(tenant, &all, node)).await
 }
