@@ -50,6 +50,15 @@ impl Bytes {
     pub const fn mebi(count: u64) -> Self {
         Self(count << 20)
     }
+
+    /// Reads a quantity from one of Kubernetes' own objects, and rounds it up. There `m` means thousandths and not
+    /// megabytes: the API server stores `1.2Gi` as `1288490188800m`.
+    pub fn from_quantity(quantity: &str) -> Result<Self, parse_size::Error> {
+        match quantity.strip_suffix('m') {
+            Some(thousandths) => thousandths.parse().map(|Self(count)| Self(count.div_ceil(1000))),
+            None => quantity.parse(),
+        }
+    }
 }
 
 impl FromStr for Bytes {
@@ -300,6 +309,13 @@ mod tests {
         }
         assert_eq!(from_value::<Bytes>(json!("1.5Gi")).unwrap().to_string(), "1536Mi");
         assert_eq!(from_value::<Bytes>(json!("2GB")).unwrap().to_string(), "2G");
+    }
+
+    #[test]
+    fn a_quantity_of_kubernetes_may_be_in_thousandths() {
+        for (stored, bytes) in [("1288490188800m", 1_288_490_189), ("1m", 1), ("2M", 2_000_000), ("2Gi", 2 << 30)] {
+            assert_eq!(Bytes::from_quantity(stored), Ok(Bytes(bytes)), "{stored}");
+        }
     }
 
     #[test]

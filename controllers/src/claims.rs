@@ -19,7 +19,7 @@ pub(crate) const ORIGIN_ANNOTATION: &str = "shoal.dev/source";
 pub(crate) const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 
 pub(crate) fn requested(claim: &PersistentVolumeClaim) -> Option<Bytes> {
-    claim.spec.as_ref()?.resources.as_ref()?.requests.as_ref()?.get("storage")?.0.parse().ok()
+    Bytes::from_quantity(&claim.spec.as_ref()?.resources.as_ref()?.requests.as_ref()?.get("storage")?.0).ok()
 }
 
 /// The version that its data was written by, once its database has had a leader.

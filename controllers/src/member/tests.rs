@@ -78,6 +78,18 @@ fn a_claim_grows_while_its_member_is_down_and_never_shrinks() {
 }
 
 #[test]
+fn a_claim_that_someone_gave_a_fractional_size_still_grows() {
+    let mut cluster = Cluster::healthy(1);
+    // The API server's spelling of 10.2Gi.
+    let resized = json!({"spec": {"resources": {"requests": {"storage": "10952166604800m"}}}});
+    cluster.patch::<PersistentVolumeClaim>("orders-1", resized);
+    cluster.ask(json!({"storage": {"size": "20Gi"}}));
+    cluster.settle();
+    let claim = to_value(cluster.get::<PersistentVolumeClaim>("orders-1")).unwrap();
+    assert_eq!(claim["spec"]["resources"]["requests"]["storage"], "20Gi");
+}
+
+#[test]
 fn role_labels_move_only_once_the_new_leader_serves() {
     let mut cluster = Cluster::healthy(3);
     cluster.elect(2);

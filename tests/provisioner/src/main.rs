@@ -11,6 +11,7 @@ use kube::runtime::reflector::ObjectRef;
 use kube::runtime::{WatchStreamExt, reflector, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::json;
+use shoal_api::Bytes;
 use shoal_lab::{Lab, Node, PROVISIONER, SMALLEST_DISK};
 
 const NODE_LABEL: &str = "lab.test/node";
@@ -63,7 +64,7 @@ fn wanted_disk(claim: &PersistentVolumeClaim) -> Result<Option<(Node, u64)>> {
 }
 
 fn bytes(Quantity(size): &Quantity) -> Result<u64> {
-    parse_size::parse_size(size).with_context(|| format!("{size} is not a size"))
+    Ok(Bytes::from_quantity(size).with_context(|| format!("{size} is not a size"))?.0)
 }
 
 fn is_abandoned(volume: &PersistentVolume) -> bool {
@@ -143,6 +144,8 @@ mod tests {
         assert_eq!(wanted_disk(&claim(PROVISIONER, "1M", None)).unwrap(), Some((Node::Node2, SMALLEST_DISK)));
         assert_eq!(wanted_disk(&claim(PROVISIONER, "1500M", None)).unwrap(), Some((Node::Node2, 1_500_000_000)));
         assert_eq!(wanted_disk(&claim(PROVISIONER, "1e9", None)).unwrap(), Some((Node::Node2, 1_000_000_000)));
+        let fractional = claim(PROVISIONER, "1288490188800m", None);
+        assert_eq!(wanted_disk(&fractional).unwrap(), Some((Node::Node2, 1_288_490_189)));
     }
 
     #[test]

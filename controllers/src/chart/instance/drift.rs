@@ -2,6 +2,7 @@
 
 use anyhow::{Result, anyhow};
 use base64::{Engine, engine::general_purpose::STANDARD};
+use serde::Deserialize;
 use serde_json::Value;
 use serde_saphyr::options::DuplicateKeyPolicy;
 use shoal_api::{Bytes, Cpu};
@@ -66,14 +67,20 @@ fn covers(found: &Value, wanted: &Value, key: &str) -> bool {
         _ if found.is_null() => *wanted == false || *wanted == 0 || *wanted == "",
         _ if found == wanted => true,
         _ => match key {
-            "cpu" => same::<Cpu>(found, wanted),
-            "memory" | "storage" | "ephemeral-storage" | "sizeLimit" => same::<Bytes>(found, wanted),
+            "cpu" => is_same_cpu(found, wanted),
+            "memory" | "storage" | "ephemeral-storage" | "sizeLimit" => is_same_size(found, wanted),
             _ => false,
         },
     }
 }
 
 /// The API server writes `0.5` as `500m`.
-fn same<Q: serde::de::DeserializeOwned + PartialEq>(left: &Value, right: &Value) -> bool {
-    matches!((Q::deserialize(left), Q::deserialize(right)), (Ok(left), Ok(right)) if left == right)
+fn is_same_cpu(left: &Value, right: &Value) -> bool {
+    matches!((Cpu::deserialize(left), Cpu::deserialize(right)), (Ok(left), Ok(right)) if left == right)
+}
+
+/// A size such as `1.1Gi` is not a whole number of bytes, and its two spellings may round differently.
+fn is_same_size(left: &Value, right: &Value) -> bool {
+    let read = |size: &Value| size.as_str().map_or_else(|| size.to_string().parse(), Bytes::from_quantity);
+    matches!((read(left), read(right)), (Ok(Bytes(left)), Ok(Bytes(right))) if left.abs_diff(right) <= 1)
 }

@@ -231,6 +231,8 @@ fn drift_is_a_difference_in_what_the_chart_sets() {
         (json!({"a": [{"name": "x", "image": "1"}]}), json!({"a": [{"name": "x", "image": "2"}]}), false),
         (json!({"args": ["a", "b"]}), json!({"args": ["b", "a"]}), false),
         (json!({"cpu": 0.5, "memory": "1024Mi"}), json!({"cpu": "500m", "memory": "1Gi"}), true),
+        (json!({"memory": "1.1Gi"}), json!({"memory": "1181116006400m"}), true),
+        (json!({"memory": "1.2Gi"}), json!({"memory": "1181116006400m"}), false),
         (json!({"cpu": 1}), json!({"cpu": "2"}), false),
         (json!({"kind": "Secret", "stringData": {"a": "hi"}}), json!({"kind": "Secret", "data": {"a": "aGk="}}), true),
         (json!({"kind": "Secret", "stringData": {"a": "ho"}}), json!({"kind": "Secret", "data": {"a": "aGk="}}), false),
