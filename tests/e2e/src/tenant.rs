@@ -6,11 +6,11 @@ use std::panic::AssertUnwindSafe;
 use anyhow::{Context, Result, anyhow};
 use futures::FutureExt;
 use serde_json::{Value, json};
-use shoal_lab::{Lab, Node, PostgresImage, Run};
+use shoal_lab::{Lab, Node, PostgresImage, Run, progress};
 
 use crate::{Db, Objects, name_of, restore};
 
-/// Marks the cluster-wide objects that go with a test's namespace.
+/// Marks a test's namespace, and the cluster-wide objects that go with it.
 const TEST_LABEL: &str = "test.shoal.dev/namespace";
 
 /// What a test may disturb.
@@ -42,12 +42,8 @@ impl Tenant {
         let lab = Lab::new()?;
         let stem: String = name.replace('_', "-").chars().take(28).collect();
         let namespace = format!("{}-{:04x}", stem.trim_end_matches('-'), rand::random::<u16>());
-        let tenant = Self {
-            objects: Objects { client: shoal_testkit::admin_client(&lab).await?, namespace: namespace.clone() },
-            lab,
-        };
-        let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
-        tenant.create("Namespace", json!({"metadata": {"name": namespace, "labels": labels}})).await?;
+        let tenant = Self { objects: Objects { client: shoal_testkit::admin_client(&lab).await?, namespace }, lab };
+        tenant.create_namespace().await?;
 
         let result = AssertUnwindSafe(work(&tenant)).catch_unwind().await;
         let result = match result.unwrap_or_else(|_| Err(anyhow!("it panicked"))) {
@@ -59,6 +55,24 @@ impl Tenant {
             (Err(error), Err(later)) => Err(anyhow!("{error:#}\n{later:#}")),
             (result, cleaned) => result.and(cleaned),
         }
+    }
+
+    pub async fn create_namespace(&self) -> Result<()> {
+        let labels = json!({"pod-security.kubernetes.io/enforce": "restricted", TEST_LABEL: self.namespace});
+        self.create("Namespace", json!({"metadata": {"name": self.namespace, "labels": labels}})).await.map(drop)
+    }
+
+    /// Cleans up after the tests of an interrupted run. No other test may be running.
+    pub async fn clean_up_others(&self) -> Result<()> {
+        for namespace in self.list("Namespace", &format!("{TEST_LABEL},{TEST_LABEL}!={}", self.namespace)).await? {
+            if namespace["metadata"]["deletionTimestamp"].is_null() {
+                let mut other = self.clone();
+                other.objects.namespace = name_of(&namespace);
+                progress(format_args!("Cleaning up after the interrupted test in {}", other.namespace));
+                other.clean_up(Reach::Cluster).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn keep_diagnostics(&self, reach: Reach, failure: &anyhow::Error) -> String {

@@ -16,7 +16,7 @@ pub const EARLIER_VARIABLE: &str = "SHOAL_EARLIER";
 /// Tells the tests of a release where its artifacts are, with what `cargo install` made in `bin`.
 pub const ARTIFACTS_VARIABLE: &str = "SHOAL_ARTIFACTS";
 /// The git revision that the test of upgrades starts from.
-pub const LAST_RELEASE: &str = "d3a7292";
+pub const LAST_RELEASE: &str = "d3a72923b2f0002b33b0ae593cc566a8eb6f58e1";
 /// The programs that ship. Each is in a package of the same name.
 pub const PRODUCT: [&str; 3] = ["shoal-manager", "shoal-agent", "kubectl-shoal"];
 
@@ -62,18 +62,27 @@ impl Lab {
         executables(cargo, binaries).await
     }
 
+    fn git(&self) -> Command {
+        let mut git = outside("git");
+        git.arg("-C").arg(self.repository());
+        git
+    }
+
+    /// The hash of a git revision of the checkout.
+    pub async fn commit_of(&self, revision: &str) -> Result<String> {
+        let arguments = ["rev-parse", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")];
+        let commit = self.git().args(arguments).run().await.with_context(|| {
+            format!(
+                "the upgrade test needs the git revision {revision}; in a shallow clone, run `git fetch --unshallow`"
+            )
+        })?;
+        Ok(commit.trim().into())
+    }
+
     /// Builds a git revision, once for each commit. Returns a folder with its `source`, and its programs in `bin`.
     pub async fn build_earlier(&self, revision: &str) -> Result<PathBuf> {
-        let git = || {
-            let mut git = outside("git");
-            git.arg("-C").arg(self.repository());
-            git
-        };
-        let commit =
-            git().args(["rev-parse", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")]).run().await;
-        let commit =
-            commit.with_context(|| format!("this checkout has no revision {revision}; fetch its whole history"))?;
-        let folder = self.repository().join("target/earlier").join(commit.trim());
+        let commit = self.commit_of(revision).await?;
+        let folder = self.repository().join("target/earlier").join(&commit);
         let (source, archive, draft) = (folder.join("source"), folder.join("source.tar"), folder.join("bin.draft"));
         if folder.join("bin").exists() {
             return Ok(folder);
@@ -82,7 +91,7 @@ impl Lab {
         progress(format_args!("Building Shoal at {revision}"));
         files::remove(&folder)?;
         std::fs::create_dir_all(&draft)?;
-        git().args(["archive", "--output"]).arg(&archive).arg(commit.trim()).run().await?;
+        self.git().args(["archive", "--output"]).arg(&archive).arg(&commit).run().await?;
         let mut tar = tar::Archive::new(File::open(archive)?);
         // Cargo would take files that are older than its last build for unchanged.
         tar.set_preserve_mtime(false);

@@ -72,7 +72,7 @@ impl Lab {
     }
 
     /// Excludes other holders of `name`, in any process, until the result is dropped.
-    pub(crate) async fn lock(&self, name: &str) -> Result<File> {
+    pub async fn lock(&self, name: &str) -> Result<File> {
         let (lab, name) = (self.clone(), name.to_owned());
         tokio::task::spawn_blocking(move || lab.lock_blocking(&name)).await?
     }

@@ -38,6 +38,9 @@ enum Command {
     Down,
     /// Run a command on the cluster's network, with kubectl and its plugin, helm, PostgreSQL's clients, valkey-cli and redis-cli
     Run {
+        /// Use the second lab, where the tests run that need a new cluster or only an API server
+        #[arg(long)]
+        second: bool,
         program: OsString,
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
@@ -55,6 +58,9 @@ enum Command {
         /// The version of Kubernetes. A cluster of another is replaced
         #[arg(long, value_name = "VERSION", default_value_t)]
         kubernetes: Kubernetes,
+        /// Print the selected end-to-end tests, and run nothing
+        #[arg(long)]
+        list: bool,
         #[command(flatten)]
         selection: Selection,
     },
@@ -128,7 +134,10 @@ async fn execute(command: Command) -> Result<ExitCode> {
             lab.second().down().await?;
             lab.down().await?;
         }
-        Command::Run { program, arguments } => return lab.run_inside(program, &arguments).await.map(exit_code),
+        Command::Run { second, program, arguments } => {
+            let lab = if second { lab.second() } else { lab };
+            return lab.run_inside(program, &arguments).await.map(exit_code);
+        }
         Command::Stop { node } => lab.stop_node(node).await?,
         Command::Start { node } => {
             lab.start_node(node).await?;
@@ -136,7 +145,13 @@ async fn execute(command: Command) -> Result<ExitCode> {
         }
         Command::Cut { node } => lab.cut_node(node).await?,
         Command::Heal { node } => lab.heal_node(node).await?,
-        Command::Test { kubernetes, selection } => Suite { lab: &lab, kubernetes, selection }.run().await?,
+        Command::Test { kubernetes, list, selection } => {
+            let suite = Suite { lab: &lab, kubernetes, selection };
+            if list {
+                return suite.list().await.map(exit_code);
+            }
+            suite.run().await?
+        }
         Command::Earlier { revision } => all_tests(&lab).run_only(Environment::EarlierRelease, &revision).await?,
         Command::Release { registry, output } => {
             lab.build_release(&registry, &std::path::absolute(&output)?, true).await?;

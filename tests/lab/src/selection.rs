@@ -21,7 +21,7 @@ pub struct Selection {
     /// How many end-to-end tests run at once. Defaults to 3
     #[arg(long, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
-    /// Run only the end-to-end tests, of any tier, whose names contain one of these
+    /// Run only the end-to-end tests, of any tier, whose names contain one of these. `[long]` picks a tier
     #[arg(value_name = "FILTER")]
     pub filters: Vec<String>,
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -30,13 +31,20 @@ impl Suite<'_> {
         let (started, shard) = (Instant::now(), self.selection.shard.unwrap_or_default());
         let is_unfiltered = self.selection.filters.is_empty();
         let mut stages = Stages::default();
+        if is_unfiltered && self.selection.skip.is_empty() {
+            self.lab.commit_of(LAST_RELEASE).await?;
+        }
         if is_unfiltered && shard.number == 1 {
             for check in CHECKS {
                 stages.run(format!("cargo {check}"), self.cargo(check)).await?;
             }
         }
         let program = stages.run("Building the end-to-end tests".into(), self.build_tests()).await?;
-        for environment in self.environments(&program).await? {
+        let environments = self.environments(&program).await?;
+        if environments.is_empty() {
+            progress(format_args!("Shard {shard} has none of the selected end-to-end tests"));
+        }
+        for environment in environments {
             let tests = self.run_in(environment, &program, LAST_RELEASE);
             stages.run(format!("End-to-end tests in the environment {environment:?}"), tests).await?;
         }
@@ -50,7 +58,16 @@ impl Suite<'_> {
 
     /// Runs the end-to-end tests of one environment, and no other stage. An earlier release is built from `revision`.
     pub async fn run_only(&self, environment: Environment, revision: &str) -> Result<()> {
+        if environment == Environment::EarlierRelease {
+            self.lab.commit_of(revision).await?;
+        }
         self.run_in(environment, &self.build_tests().await?, revision).await
+    }
+
+    /// Prints the selected end-to-end tests, and runs none.
+    pub async fn list(&self) -> Result<ExitStatus> {
+        let [program] = self.lab.build(["shoal-e2e"]).await?;
+        Ok(Command::new(program).arg("--list").args(self.selection.arguments()).status().await?)
     }
 
     async fn cargo(&self, arguments: &str) -> Result<()> {
@@ -87,13 +104,16 @@ impl Suite<'_> {
             ensure!(lab.run_inside("env", &words).await?.success(), "see the failed tests above");
             Ok(())
         };
+        // Another run would take this one's namespaces for the leftovers of an interrupted run.
+        let _alone = self.lab.lock("tests").await?;
+        let second = self.lab.second();
+        second.down().await?;
         if environment == Environment::Cluster {
             return run(self.lab).await;
         }
-        let second = self.lab.second();
-        second.down().await?;
-        // After a failure it stays up, with its logs, until the next run or `cargo lab down`.
-        run(&second).await?;
+        run(&second).await.inspect_err(|_| {
+            progress("The second lab stays until the next run, and `cargo lab run --second -- kubectl ...` reaches it");
+        })?;
         second.down().await
     }
 

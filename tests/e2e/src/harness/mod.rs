@@ -79,14 +79,19 @@ impl Test {
         self.engine.map_or(self.function.into(), |engine| format!("{engine}_{}", self.function))
     }
 
-    /// What is printed and what filters match, such as `[core] failover::a_frozen_agent_loses_nothing`.
+    /// Such as `failover::a_frozen_agent_loses_nothing`. It is one word, so that it is one filter when pasted into a shell.
     fn name(&self) -> String {
-        let (tier, file) = (format!("{:?}", self.tier).to_lowercase(), self.module.split("::").nth(1));
-        format!("[{tier}] {}::{}", file.unwrap_or_default(), self.short_name())
+        format!("{}::{}", self.module.split("::").nth(1).unwrap_or_default(), self.short_name())
     }
 
+    fn name_and_tier(&self) -> String {
+        format!("{} ({:?})", self.name(), self.tier)
+    }
+
+    /// A filter is a part of a name, or a tier in brackets, in either case.
     fn matches(&self, filter: &str) -> bool {
-        self.name().contains(filter.trim())
+        let filter = filter.trim().to_lowercase();
+        self.name().contains(&filter) || filter.eq_ignore_ascii_case(&format!("[{:?}]", self.tier))
     }
 }
 

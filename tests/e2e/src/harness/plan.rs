@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use anyhow::{Result, ensure};
 use shoal_lab::Selection;
 
 use super::{Scope, Test, Tier};
@@ -36,7 +37,20 @@ const COST_OF_CHECKS: u32 = 40;
 /// The same for the 10,000 schedules, in the last shard of `--all`.
 const COST_OF_SCHEDULES: u32 = 140;
 
-pub fn is_selected(test: &Test, selection: &Selection) -> bool {
+/// Refuses a selection that is probably mistyped: it could run a test that destroys the lab's data, or pass with no test.
+pub fn check_selection(tests: &[&Test], selection: &Selection) -> Result<()> {
+    for text in selection.filters.iter().chain(&selection.skip) {
+        ensure!(!text.trim().is_empty(), "a filter or --skip is empty, and so would match every test");
+        ensure!(
+            tests.iter().any(|test| test.matches(text)),
+            "no end-to-end test has `{text}` in its name; `cargo lab test --all --list` prints the names"
+        );
+    }
+    ensure!(tests.iter().any(|test| is_selected(test, selection)), "--skip leaves out every selected end-to-end test");
+    Ok(())
+}
+
+fn is_selected(test: &Test, selection: &Selection) -> bool {
     let matches = |texts: &[String]| texts.iter().any(|text| test.matches(text));
     let is_wanted = if selection.filters.is_empty() {
         selection.all || test.tier == Tier::Core
@@ -115,10 +129,27 @@ mod tests {
             ("--all", &["c", "a", "b"]),
             ("--all --skip ::b", &["c", "a"]),
             ("file::b", &["b"]),
+            ("File::B", &["b"]),
+            ("long", &[]),
             ("[long] ::a", &["c", "a"]),
             ("nothing", &[]),
         ] {
             assert_eq!(names(&tests, arguments), wanted, "{arguments}");
+        }
+    }
+
+    #[test]
+    fn a_mistyped_selection_is_refused() {
+        let only = test("only", Tier::Core, Scope::Namespace);
+        let check = |words: &[&str]| check_selection(&[&only], &Selection::parse_from([&["test"], words].concat()));
+        check(&["only", "[core]"]).unwrap();
+        for (words, cause) in [
+            (&["only", "other"][..], "`other`"),
+            (&["--skip", "other"], "`other`"),
+            (&[" "], "empty"),
+            (&["--skip", "only"], "leaves out every"),
+        ] {
+            assert!(check(words).unwrap_err().to_string().contains(cause), "{words:?}");
         }
     }
 

@@ -1,6 +1,7 @@
 //! Runs the tests of one environment, and prints how each ended and how long it took.
 
 use std::collections::BTreeSet;
+use std::io::Write;
 use std::process::ExitCode;
 use std::sync::{Mutex, PoisonError};
 use std::thread;
@@ -11,7 +12,7 @@ use clap::Parser;
 use shoal_lab::{Environment, Selection};
 
 use super::outage::Coordinator;
-use super::plan::{Batch, is_selected, plan};
+use super::plan::{Batch, check_selection, plan};
 use super::{Fault, Outage, Scope, Test};
 use crate::{Managers, Reach, Tenant};
 
@@ -25,30 +26,38 @@ struct Options {
     /// Run the tests of this environment. Without it, print the environments that the selected tests need
     #[arg(long)]
     environment: Option<Environment>,
+    /// Print the selected tests
+    #[arg(long, conflicts_with = "environment")]
+    list: bool,
     #[command(flatten)]
     selection: Selection,
 }
 
 pub fn main() -> ExitCode {
-    let Options { environment, selection } = Options::parse();
-    if let Some(filter) =
-        selection.filters.iter().find(|filter| !inventory::iter::<Test>().any(|test| test.matches(filter)))
-    {
-        eprintln!(
-            "error: no end-to-end test has `{filter}` in its name; names look like `[core] failover::a_frozen_agent_loses_nothing`"
-        );
-        return ExitCode::FAILURE;
-    }
-    if !inventory::iter::<Test>().any(|test| is_selected(test, &selection)) {
-        eprintln!("error: --skip leaves out every selected end-to-end test");
+    let Options { environment, list, selection } = Options::parse();
+    if let Err(error) = check_selection(&Vec::from_iter(inventory::iter::<Test>), &selection) {
+        eprintln!("error: {error}");
         return ExitCode::FAILURE;
     }
     let mut batches = plan(inventory::iter::<Test>, &selection);
+    if list {
+        let names: BTreeSet<_> =
+            batches.iter().flat_map(|batch| &batch.tests).map(|test| test.name_and_tier()).collect();
+        // `head` closes the pipe early.
+        let _ = names.iter().try_for_each(|name| writeln!(std::io::stdout(), "{name}"));
+        return ExitCode::SUCCESS;
+    }
     let Some(environment) = environment else {
         let needed: BTreeSet<_> = batches.iter().map(|batch| batch.scope.environment()).collect();
         needed.iter().for_each(|environment| println!("{environment:?}"));
         return ExitCode::SUCCESS;
     };
+    if environment == Environment::Cluster
+        && let Err(error) = block_on(Tenant::scope("leftovers", Reach::Namespace, Tenant::clean_up_others))
+    {
+        eprintln!("error: cannot remove what an interrupted run left, so run `cargo lab down`: {error:#}");
+        return ExitCode::FAILURE;
+    }
     batches.retain(|batch| batch.scope.environment() == environment);
     let (parallel, serial): (Vec<_>, Vec<_>) = batches.iter().partition(|batch| batch.scope.is_parallel());
 
@@ -102,7 +111,7 @@ fn run_test(test: &Test, outage: Option<&Outage>, results: &Results) {
             if outage.is_some_and(Outage::is_waiting) { "another test of its outage hung" } else { "the test hung" }
         })?
     }));
-    results.record(test.name(), started, result);
+    results.record(test.name_and_tier(), started, result);
 }
 
 struct Returned<'a>(&'a Outage);

@@ -25,7 +25,9 @@ impl Lab {
         let inherited = std::env::var_os("PATH").unwrap_or_default();
         let path = std::env::join_paths([self.clients()].into_iter().chain(std::env::split_paths(&inherited)))?;
         let parent = std::env::var(OUTSIDE_VARIABLE).unwrap_or_else(|_| std::process::id().to_string());
-        outside("nsenter")
+        // The command ends with this process, through which it reaches the machine's own network.
+        outside("setpriv")
+            .args(["--pdeathsig", "TERM", "nsenter"])
             .args([&self.hub_namespace_flag(), "--", "unshare", "--mount", "sh", "-c", WITH_CLUSTER_DNS])
             .args([resolver, std::env::current_dir()?])
             .arg(program)

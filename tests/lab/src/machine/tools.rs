@@ -176,8 +176,7 @@ impl Lab {
 
         fs::create_dir_all(self.clients())?;
         let kubernetes = [(self.tools(), "kubectl"), (self.helm_environment().await?, "helm")];
-        let postgres = ["psql", "pgbench", "pg_dump", "pg_dumpall", "pg_restore", "pg_isready"]
-            .map(|name| (postgres.clone(), name));
+        let postgres = ["psql", "pgbench", "pg_dump", "pg_restore", "pg_isready"].map(|name| (postgres.clone(), name));
         let key_value = [
             (self.engine_environment(Engine::Valkey.image()).await?, "valkey-cli"),
             (self.engine_environment(Engine::Redis.image()).await?, "redis-cli"),

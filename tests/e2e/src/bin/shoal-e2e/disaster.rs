@@ -24,7 +24,7 @@ async fn databases_come_back_on_a_new_cluster(tenant: &Tenant) -> Result<()> {
     ensure!(tenant.find("Namespace", &tenant.namespace).await?.is_none(), "the old cluster is still there");
 
     // As a GitOps tool would: everything at once, and the key whenever a person gets to it.
-    tenant.create("Namespace", json!({"metadata": {"name": tenant.namespace}})).await?;
+    tenant.create_namespace().await?;
     tenant.publish_plan("backed", json!({"objectStore": store, "onExistingArchive": "Restore"})).await?;
     db.apply(json!({"plan": plan, "members": 2})).await?;
     db.await_condition("Stalled=True/UnknownObjectStore").await?;

@@ -13,6 +13,7 @@ mod engine;
 mod failover;
 mod firewall;
 mod imports;
+mod interruption;
 mod lifecycle;
 mod manager;
 mod migrations;
