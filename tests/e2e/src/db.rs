@@ -110,6 +110,8 @@ impl Db {
 
         let register = self.register().await?;
         ensure!(register["next"].is_null() && register["handOverTo"].is_null(), "the register is changing: {register}");
+        // An election needs no Lease and the status does, so the status can be older than the election.
+        ensure_eq!(database["status"]["leader"].as_str(), text(&register["leader"]).split('.').next());
         let binding = self.binding().await?;
         if binding.engine != Engine::PostgreSQL {
             return check_followed(&binding, &text(&register["leader"]), members).await;
