@@ -10,6 +10,7 @@ mod children;
 mod connection;
 mod duty;
 mod engine;
+mod findings;
 mod health;
 mod install;
 mod listener;

@@ -168,6 +168,9 @@ pub struct JobReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = MESSAGE_LIMIT))]
     pub failure: Option<String>,
+    /// In a drill: `failure` describes a check that could not run, and does not show that the backup is damaged.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inconclusive: bool,
 }
 
 impl JobReport {
@@ -190,6 +193,9 @@ impl JobReport {
 pub struct DrillResult {
     /// Whether the backup restored, and the engine found the data sound.
     pub passed: bool,
+    /// `Sound`, `Damaged`, or `Inconclusive` if a check could not run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<DrillOutcome>,
     /// When it ended.
     pub finished_at: Time,
     /// How long it took, from making the scratch member to the end of the check.
@@ -197,4 +203,19 @@ pub struct DrillResult {
     /// What was checked, or what went wrong.
     #[schemars(length(max = MESSAGE_LIMIT))]
     pub message: String,
+}
+
+/// What a drill showed about the backup.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DrillOutcome {
+    Sound,
+    Damaged,
+    Inconclusive,
+}
+
+impl DrillResult {
+    /// Whether the drill found damage. A stored result that has no `outcome` counts as damage if it failed.
+    pub fn found_damage(&self) -> bool {
+        !self.passed && self.outcome != Some(DrillOutcome::Inconclusive)
+    }
 }

@@ -52,6 +52,10 @@ pub struct BackupStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253))]
     pub bucket: Option<String>,
+    /// The UID of the archive that holds it, for `source.archive.uid`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64))]
+    pub archive: Option<String>,
     /// How much of the data is copied, such as 40%.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 16))]

@@ -145,4 +145,7 @@ pub struct FoundSource {
     pub version: Version,
     /// The bytes of data in its base backup.
     pub size: u64,
+    /// The bytes of memory that the data took, for an engine that holds all of it in memory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<u64>,
 }

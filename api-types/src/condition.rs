@@ -31,6 +31,8 @@ pub const ARCHIVING: &str = "Archiving";
 pub const RESTORE_PROVEN: &str = "RestoreProven";
 /// On a Database that started before it had an ObjectStore: that store has an archive of an earlier one of its name.
 pub const ARCHIVE_EXISTS: &str = "ArchiveExists";
+/// On a Database: no member has found a fault in its data.
+pub const DATA_INTACT: &str = "DataIntact";
 /// On a Firewall: a probe found closed a port that should be.
 pub const ENFORCED: &str = "Enforced";
 /// On a Database: its Firewall's [`ENFORCED`].

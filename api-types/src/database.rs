@@ -44,6 +44,7 @@ use crate::{
     type_ = "string",
     json_path = ".status.conditions[?(@.type=='Archiving')].status"
 ))]
+#[kube(printcolumn(name = "Drill", type_ = "string", json_path = ".status.lastDrill.outcome"))]
 #[kube(printcolumn(
     name = "Message",
     type_ = "string",
@@ -79,7 +80,8 @@ pub struct DatabaseSpec {
 }
 
 /// All that a tenant needs to read. Beside Ready, Reconciling and Stalled, its conditions are Degraded (it takes writes
-/// with fewer members than asked for), Archiving, ArchiveExists, RestoreProven, FirewallEnforced, RestartPending and Suspended.
+/// with fewer members than asked for), Archiving, ArchiveExists, RestoreProven, DataIntact, FirewallEnforced,
+/// RestartPending and Suspended.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DatabaseStatus {
@@ -125,6 +127,14 @@ pub struct DatabaseStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = MAX_WINDOWS))]
     pub also_recoverable: Vec<Window>,
+    /// The archives of earlier Databases of this name that can still be restored, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MAX_WINDOWS))]
+    pub earlier_archives: Vec<EarlierArchive>,
+    /// The logical databases with `drop: true` that have been dropped. Shoal does not drop these again, as after a restore.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = crate::MAX_DATABASES), inner(length(max = 63)))]
+    pub dropped_databases: Vec<String>,
     /// When the next scheduled backup is due.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_backup_at: Option<Time>,
@@ -154,6 +164,16 @@ pub struct DatabaseStatus {
     /// Its place in a Plan's quota, until it runs on that Plan.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quota: Option<QuotaClaim>,
+}
+
+/// The archive of an earlier Database of the same namespace and name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct EarlierArchive {
+    /// That Database's UID, for `source.archive.uid`.
+    #[schemars(length(max = 64))]
+    pub uid: String,
+    /// The latest times that the archive can be restored to.
+    pub recoverable: Window,
 }
 
 /// A server certificate.

@@ -3,7 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{LocalRef, MESSAGE_LIMIT};
+use crate::{LocalRef, MESSAGE_LIMIT, Time};
+
+/// The most entries in [`ImportReport::not_imported`].
+pub const MAX_NOT_IMPORTED: usize = 32;
 
 /// A server elsewhere.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -52,6 +55,13 @@ pub struct ImportReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = MESSAGE_LIMIT))]
     pub problem: Option<String>,
+    /// The settings and objects of the source that were not imported, each with the reason.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MAX_NOT_IMPORTED), inner(length(max = MESSAGE_LIMIT)))]
+    pub not_imported: Vec<String>,
+    /// When the import reached the stage `Done`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finished_at: Option<Time>,
 }
 
 /// The stages of an import, in order.

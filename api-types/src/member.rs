@@ -55,6 +55,11 @@ pub struct MemberSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub mark: Option<String>,
+    /// Tells the agent to read all of the member's data and verify its checksums, once for each value. The backup
+    /// controller writes it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64))]
+    pub verify: Option<String>,
     /// What the agent sets up inside the engine.
     #[serde(default, skip_serializing_if = "Setup::is_empty")]
     pub setup: Setup,
@@ -90,6 +95,7 @@ impl MemberSpec {
             restore: None,
             copy: None,
             mark: None,
+            verify: None,
             setup: Setup::default(),
             users: Vec::new(),
             secrets: None,

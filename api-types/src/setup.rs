@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::{Bytes, EngineReport, ImportOrder, ImportReport, MAX_PEERS, MAX_USERS, MESSAGE_LIMIT, names};
+use crate::{Bytes, DataFinding, EngineReport, ImportOrder, ImportReport, MAX_PEERS, MAX_USERS, MESSAGE_LIMIT, names};
 
 /// The most logical databases of a Database.
 pub const MAX_DATABASES: usize = 128;
@@ -160,6 +160,10 @@ pub struct SetupReport {
     /// How the import fares.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub import: Option<ImportReport>,
+    /// The faults that the agent has found in the member's data.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8))]
+    pub findings: Vec<DataFinding>,
 }
 
 /// How one revision of something fared in the engine.

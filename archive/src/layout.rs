@@ -77,6 +77,12 @@ pub struct Manifest {
     pub size: u64,
     /// The stored size of each of its objects, from number 1.
     pub objects: Vec<u64>,
+    /// The bytes of memory that the data took, for an engine that holds all of it in memory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<u64>,
+    /// Whether it has an [`Item::Contents`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_contents: bool,
 }
 
 impl Manifest {
@@ -100,6 +106,8 @@ pub struct Head {
 pub enum Item {
     /// The [`Manifest`] of the base backup of this name.
     Manifest(String),
+    /// What that backup saw in the database, for a drill to compare with. A restore does not need it.
+    Contents(String),
     /// One of that backup's tar files.
     Data(String, u32),
     /// The log from `start`, for a whole segment or, where an engine stopped, for fewer bytes.
@@ -149,12 +157,21 @@ pub fn base_folder(line: &CopyId, name: &str) -> String {
 }
 
 impl Item {
+    /// The name of the base backup that it is part of.
+    pub fn base(&self) -> Option<&str> {
+        match self {
+            Self::Manifest(name) | Self::Contents(name) | Self::Data(name, _) => Some(name),
+            Self::Segment { .. } | Self::Stretch { .. } | Self::History(_) | Self::Head(_) => None,
+        }
+    }
+
     /// Its key in the archive.
     pub fn key(&self, line: &CopyId) -> String {
         let log = log_folder(line);
         match self {
             // It sorts ahead of the data, so no part of a listing shows the data alone.
             Self::Manifest(name) => format!("{}backup.json", base_folder(line, name)),
+            Self::Contents(name) => format!("{}contents.json{SEALED}", base_folder(line, name)),
             Self::Data(name, number) => format!("{}data-{number:05}.tar{SEALED}", base_folder(line, name)),
             Self::Segment { start, length } => {
                 let part = if *length < SEGMENT { format!("-{length:06X}") } else { String::new() };
@@ -171,6 +188,7 @@ impl Item {
         let term = |digits: &str| u32::from_str_radix(digits, 16).ok().map(Term);
         let (line, item) = match key.split('/').collect::<Vec<_>>()[..] {
             [line, "base", name, "backup.json"] => (line, Self::Manifest(name.into())),
+            [line, "base", name, "contents.json.zst.age"] => (line, Self::Contents(name.into())),
             [line, "base", name, file] => {
                 (line, Self::Data(name.into(), file.strip_prefix("data-")?.split('.').next()?.parse().ok()?))
             }
@@ -243,6 +261,7 @@ mod tests {
     fn only_shoals_own_keys_parse() {
         for key in [
             "a-1.0000002a/base/20261224T110000Z-1/backup.json",
+            "a-1.0000002a/base/20261224T110000Z-1/contents.json.zst.age",
             "a-1.0000002a/base/20261224T110000Z-1/data-00012.tar.zst.age",
             "a-1.0000002a/log/0000001A00000002000000FF.zst.age",
             "a-1.0000002a/log/0000001A00000002000000FF-0012F8.zst.age",

@@ -11,7 +11,10 @@ use shoal_archive::{
 };
 use tar::{Builder, EntryType, Header};
 
-use super::worker::{Bench, patiently};
+use super::{
+    contents::{self, Contents},
+    worker::{Bench, patiently},
+};
 
 /// An object ends with the entry that takes it past so many bytes.
 const OBJECT: u64 = 1 << 30;
@@ -24,6 +27,10 @@ pub(crate) struct Written {
     pub(crate) objects: Vec<u64>,
     /// The bytes of all entries.
     pub(crate) size: u64,
+    /// See [`Manifest::memory`].
+    pub(crate) memory: Option<u64>,
+    /// What the backup saw, for drills.
+    pub(crate) contents: Option<Contents>,
 }
 
 /// Stores entries of at most 64 MiB each. They cannot be had twice, so an object that fails is not tried again.
@@ -44,7 +51,7 @@ pub(crate) fn write(
     };
     let mut entries =
         entries.inspect(|entry| count(entry.as_ref().map_or(0, |(_, bytes)| bytes.len() as u64))).peekable();
-    let mut written = Written { objects: Vec::new(), size: 0 };
+    let mut written = Written { objects: Vec::new(), size: 0, memory: None, contents: None };
     while written.objects.is_empty() || entries.peek().is_some() {
         let key = Item::Data(name.to_owned(), written.objects.len() as u32 + 1).key(line);
         let stored =
@@ -65,8 +72,10 @@ pub(crate) fn conclude(
     finished_at: Time,
 ) -> Result<()> {
     let (engine, version) = (bench.settings.engine, bench.settings.engine_version.clone());
-    let Written { objects, size } = written;
-    let manifest = Manifest { format: FORMAT, engine, version, finished_at, start, stop, size, objects };
+    let Written { objects, size, memory, contents } = written;
+    let has_contents = contents.map(|contents| contents::store(bench, line, name, &contents)).transpose()?.is_some();
+    let manifest =
+        Manifest { format: FORMAT, engine, version, finished_at, start, stop, size, objects, memory, has_contents };
     let key = Item::Manifest(name.to_owned()).key(line);
     patiently(|| bench.block_on(bench.archive.store.write_json(&key, &manifest)))?;
     bench.progress(|progress| (progress.doing, progress.done, progress.total) = ("copied".into(), size, size));

@@ -3,6 +3,7 @@
 
 mod access;
 pub(crate) mod bundle;
+pub(crate) mod contents;
 mod copying;
 mod restoring;
 mod shipping;

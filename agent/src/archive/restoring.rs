@@ -82,7 +82,8 @@ impl Archivist {
                     return JobReport { result: Some(Point { line: copy.clone(), position: finished.end }), ..report };
                 }
                 Err(error) if error.is::<Lasting>() => {
-                    return JobReport { failure: Some(bounded_message(error.to_string())), ..report };
+                    let inconclusive = error.downcast_ref().is_some_and(|error: &Lasting| error.is_inconclusive);
+                    return JobReport { failure: Some(bounded_message(error.to_string())), inconclusive, ..report };
                 }
                 Err(error) => {
                     let doing = Some(bounded_message(format!("trying again, as {error:#}")));

@@ -1,6 +1,7 @@
 //! One transfer, as a process: the agent starts itself with a [`Job`], and reads [`Message`]s from its output.
 
 use std::{
+    io::{self, ErrorKind},
     num::NonZero,
     process::Command,
     sync::{
@@ -82,17 +83,42 @@ pub(crate) struct Finished {
 enum Message {
     Progress(Progress),
     Finished(Finished),
-    Failed { why: String, lasting: bool },
+    Failed { why: String, cause: Cause },
 }
 
-/// A failure that is not the store's, so that trying again is no use.
-#[derive(Debug)]
-pub(super) struct Lasting(String);
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Cause {
+    Store,
+    /// See [`Inconclusive`].
+    Circumstances,
+    Data,
+}
 
-impl std::fmt::Display for Lasting {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
+impl Cause {
+    fn of(error: &anyhow::Error) -> Self {
+        let lacks_room = |error: &io::Error| matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::OutOfMemory);
+        if error.is::<StoreError>() {
+            Self::Store
+        } else if error.is::<Inconclusive>() || error.chain().filter_map(|cause| cause.downcast_ref()).any(lacks_room) {
+            Self::Circumstances
+        } else {
+            Self::Data
+        }
     }
+}
+
+/// An error, or the context of one, that says nothing about the backup: a check could not run. A drill takes any other
+/// failure for damage.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Inconclusive(pub(crate) String);
+
+/// A failure that is not the store's, so that trying again is no use.
+#[derive(Debug, thiserror::Error)]
+#[error("{why}")]
+pub(super) struct Lasting {
+    why: String,
+    pub(super) is_inconclusive: bool,
 }
 
 impl Archivist {
@@ -111,8 +137,10 @@ impl Archivist {
                 match serde_json::from_str(&line)? {
                     Message::Progress(progress) => on_progress(progress),
                     Message::Finished(finished) => return Ok(finished),
-                    Message::Failed { why, lasting: true } => bail!(Lasting(why)),
-                    Message::Failed { why, .. } => bail!(why),
+                    Message::Failed { why, cause: Cause::Store } => bail!(why),
+                    Message::Failed { why, cause } => {
+                        bail!(Lasting { why, is_inconclusive: cause == Cause::Circumstances })
+                    }
                 }
             }
             bail!("the transfer was killed, as when the pod runs out of memory")
@@ -164,7 +192,7 @@ pub fn work(settings: &Settings, key: String, job: &str, runtime: Handle) {
         }
     })();
     send(&result.map_or_else(
-        |error: anyhow::Error| Message::Failed { why: format!("{error:#}"), lasting: !error.is::<StoreError>() },
+        |error: anyhow::Error| Message::Failed { why: format!("{error:#}"), cause: Cause::of(&error) },
         Message::Finished,
     ));
 }

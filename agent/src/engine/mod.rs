@@ -112,6 +112,12 @@ pub(crate) trait Steward: Send + Sync + 'static {
     /// Has the server write out what it holds in memory, so that a stop is short.
     fn flush(&self) -> impl Future<Output = Result<()>> + Send;
 
+    /// Reads all of the data on the volume, and records a `DataDamaged` [finding](crate::findings) or clears it. An error
+    /// means that the check could not run.
+    fn verify(&self) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+
     /// How busy the server is.
     fn usage(&self) -> impl Future<Output = Result<Usage>> + Send;
 

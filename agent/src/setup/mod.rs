@@ -17,7 +17,7 @@ use crate::{
     api::{Heard, amend, publish_part, update},
     duty::Duty,
     engine::Engine,
-    secrets,
+    findings, secrets,
 };
 
 /// The loop's end of the tasks.
@@ -54,6 +54,7 @@ impl Keeper {
         tokio::spawn(async move {
             tokio::join!(
                 tasks.flush(heard.clone()),
+                tasks.verify(heard.clone()),
                 arrangement::follow(&tasks.steward, &settings, heard, held, sender),
                 tasks.apply(),
                 tasks.sweep(),
@@ -85,6 +86,7 @@ impl Keeper {
             amend(&self.report, |report| {
                 (report.trusts, report.serves) = (prints.trusts.clone(), prints.serves.clone());
                 report.crowded = crowded(report.crowded.is_some());
+                report.findings = findings::all();
                 // So a new run is reported only once it serves, and an Operation that waits for one can go on at once.
                 if duty.is_some() {
                     report.engine = Some(engine.standing());

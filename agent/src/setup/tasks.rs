@@ -1,12 +1,14 @@
 //! When the engine's steward is set to work, and what is reported of it.
 
-use std::{sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use backon::{BackoffBuilder, ExponentialBuilder};
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
-use shoal_api::{Applied, ImportOrder, ImportReport, ImportStage, LogicalDatabase, SetupReport, Term, bounded_message};
+use shoal_api::{
+    Applied, ImportOrder, ImportReport, ImportStage, LogicalDatabase, SetupReport, Term, bounded_message, names,
+};
 use tokio::{
     sync::{Notify, watch},
     time::{sleep, timeout},
@@ -17,7 +19,7 @@ use crate::{
     api::{Heard, amend},
     duty::Duty,
     engine::{Import, Steward},
-    secrets,
+    secrets, store,
 };
 
 /// How often a leader looks for what has been changed behind its back, or made by a role that it did not know of.
@@ -79,6 +81,26 @@ impl<S: Steward> Tasks<S> {
             }
             done = asked;
             amend(&self.report, |report| report.flushed = done);
+        }
+    }
+
+    /// Carries out each `verify` once, as soon as the member serves. One that fails is tried again.
+    pub(super) async fn verify(&self, mut heard: watch::Receiver<Heard>) {
+        let order = |heard: &Heard| heard.member.as_ref()?.spec.verify.clone();
+        let file = Path::new(names::VOLUME_DIR).join("shoal-verified");
+        let mut done = std::fs::read_to_string(&file).ok();
+        while let Ok(asked) =
+            heard.wait_for(|heard| order(heard).is_some() && order(heard) != done).await.map(|heard| order(&heard))
+        {
+            let _ = self.current.clone().wait_for(Option::is_some).await;
+            let record = |()| Ok(store::replace_durably(&file, asked.as_deref().unwrap_or_default().as_bytes())?);
+            match self.steward.verify().await.and_then(record) {
+                Ok(()) => done = asked,
+                Err(error) => {
+                    tracing::warn!("cannot verify the data: {error:#}");
+                    sleep(REVIEW).await;
+                }
+            }
         }
     }
 
@@ -193,8 +215,8 @@ impl<S: Steward> Tasks<S> {
             self.tell(ImportReport {
                 stage,
                 doing: doing.into(),
-                lag_bytes: None,
                 problem: before.and_then(|before| before.problem),
+                ..Default::default()
             });
         };
         self.steward.import(Import { order, target, source, doing: &doing }).await.unwrap_or_else(|error| {

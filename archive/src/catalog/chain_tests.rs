@@ -15,7 +15,18 @@ impl Paper {
         let key = self.put(Item::Manifest(name), second);
         let (version, stop) = ("8.0".parse().unwrap(), Position { term: Term(term), offset });
         let (finished_at, objects) = (at(second), vec![7]);
-        let manifest = Manifest { format: FORMAT, engine, version, finished_at, start: offset, stop, size: 1, objects };
+        let manifest = Manifest {
+            format: FORMAT,
+            engine,
+            version,
+            finished_at,
+            start: offset,
+            stop,
+            size: 1,
+            objects,
+            memory: None,
+            has_contents: false,
+        };
         self.manifests.insert(key, manifest);
         self
     }

@@ -140,7 +140,7 @@ impl Line {
 
 /// Keys are in order, so a base backup's objects lie together, its manifest first.
 fn same_base(one: &(Item, Entry), next: &(Item, Entry)) -> bool {
-    matches!((&one.0, &next.0), (Item::Manifest(name) | Item::Data(name, _), Item::Data(other, _)) if name == other)
+    one.0.base().is_some() && one.0.base() == next.0.base()
 }
 
 impl Run<'_> {

@@ -49,7 +49,7 @@ impl Catalog {
             for together in line.items.chunk_by(same_base) {
                 let goes = match together {
                     _ if superseded => together.iter().all(|(_, entry)| entry.modified <= retention.horizon),
-                    [(Item::Manifest(name) | Item::Data(name, _), _), ..] => {
+                    [(Item::Manifest(name) | Item::Contents(name) | Item::Data(name, _), _), ..] => {
                         line.base_is_spent(name, together, since, retention)
                     }
                     // A backup under way may begin, on a replica that lags, before the ones that are kept.

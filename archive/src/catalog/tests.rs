@@ -63,7 +63,18 @@ impl Paper {
         let (engine, finished_at) = (Engine::PostgreSQL, at(second));
         self.manifests.insert(
             key,
-            Manifest { format: FORMAT, engine, version, finished_at, start, stop, size: 1, objects: vec![7] },
+            Manifest {
+                format: FORMAT,
+                engine,
+                version,
+                finished_at,
+                start,
+                stop,
+                size: 1,
+                objects: vec![7],
+                memory: None,
+                has_contents: false,
+            },
         );
         self
     }

@@ -69,7 +69,7 @@ impl Observed<'_> {
         answer.ok_or_else(before)?.map_err(|why| Verdict::waiting("StoreFailing", why))
     }
 
-    /// Whether something is being restored from the archive, or its newest backup failed a drill.
+    /// Whether something is being restored from the archive, or a drill found its newest backup damaged.
     fn is_held(&self) -> bool {
         let spec = &self.bucket.spec;
         let is_reader = |other: &&Bucket| {
@@ -81,7 +81,7 @@ impl Observed<'_> {
         let drill = own.and_then(|roster| roster.formation.status.as_ref()?.drill.as_ref()?.last.as_ref());
         self.neighbours.iter().any(is_reader)
             || own.is_some_and(|roster| !roster.asides.is_empty())
-            || drill.is_some_and(|last| !last.passed)
+            || drill.is_some_and(shoal_api::DrillResult::found_damage)
     }
 }
 

@@ -148,6 +148,7 @@ impl Search {
                 engine: plan.manifest.engine,
                 version: plan.manifest.version,
                 size: plan.manifest.size,
+                memory: plan.manifest.memory,
             });
             return Ok(found.map_err(|why| if known.len() > 1 { why + &others } else { why }));
         }

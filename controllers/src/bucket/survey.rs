@@ -95,7 +95,7 @@ impl Survey {
         let horizon = self.retention.map_or(Time::MIN_UTC, |retention| asked - retention);
         let retention = Retention { horizon, running: &running, asked };
         let is_abandoned = |upload: &&Upload| match Item::parse(&upload.key) {
-            Some((_, Item::Data(name, _))) => retention.is_abandoned(&name, upload.began),
+            Some((_, Item::Contents(name) | Item::Data(name, _))) => retention.is_abandoned(&name, upload.began),
             Some(_) => upload.began + SEGMENT_UPLOAD < asked,
             None => false,
         };

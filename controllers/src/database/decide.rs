@@ -6,7 +6,9 @@ use shoal_api::{
     names::{self, keys},
 };
 
-use super::{Observed, admission, archive, changes, health, origin, progress, reach, resolve, storage, version};
+use super::{
+    Observed, admission, archive, changes, health, integrity, origin, progress, reach, resolve, storage, version,
+};
 use crate::{
     bindings,
     meta::{self, Meta, secret_text},
@@ -66,6 +68,7 @@ pub(super) fn decide(seen: &Observed, now: Time) -> Actions<Database> {
     actions.conditions =
         vec![(DEGRADED, health.degraded.0, health.degraded.1), (SUSPENDED, database.spec.suspend, suspended)];
     archive::report(seen, &mut actions);
+    integrity::report(seen, &mut actions);
     let verdict = progress::report(seen, health.verdict, &mut actions);
     let verdict = changes::report(seen, verdict, now, &mut actions);
     actions.conclude(match resolved {

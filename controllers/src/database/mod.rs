@@ -7,6 +7,7 @@ mod decide;
 mod deletion;
 mod gauges;
 mod health;
+mod integrity;
 mod origin;
 mod progress;
 mod reach;

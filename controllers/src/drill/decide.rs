@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use chrono::SubsecRound;
 use shoal_api::{
-    ArchivePolicy, Conditioned, Database, DrillResult, DrillState, Formation, Goal, Member, MemberSpec, Purpose, READY,
-    RestoreOrder, Span, Time, bounded_message, names,
+    ArchivePolicy, Conditioned, Database, DrillOutcome, DrillResult, DrillState, Formation, Goal, Member, MemberSpec,
+    Purpose, READY, RestoreOrder, Span, Time, bounded_message, names,
 };
 
 use super::Observed;
@@ -47,10 +47,12 @@ pub(super) fn decide(seen: &Observed, now: Time) -> Actions<Formation> {
         (Some((policy, _)), Some(_)) => match (state.started_at, ended_at) {
             (Some(_), _) if scratch.is_none() && seen.is_crowded => state.started_at = None,
             (Some(started_at), _) => {
-                if let Some((passed, message)) = run(seen, policy, scratch, started_at, now, &mut actions) {
+                if let Some((outcome, message)) = run(seen, policy, scratch, started_at, now, &mut actions) {
                     let took = Span(Duration::from_secs((now - started_at).num_seconds().unsigned_abs()));
                     let (finished_at, message) = (now.trunc_subsecs(3), bounded_message(message));
-                    (state.started_at, state.last) = (None, Some(DrillResult { passed, finished_at, took, message }));
+                    let (passed, outcome) = (outcome == DrillOutcome::Sound, Some(outcome));
+                    (state.started_at, state.last) =
+                        (None, Some(DrillResult { passed, outcome, finished_at, took, message }));
                 }
             }
             (None, Some(ended_at)) if is_clean || actions.reached(ended_at + CLEAN_UP, now) => state.queued_at = None,
@@ -62,7 +64,10 @@ pub(super) fn decide(seen: &Observed, now: Time) -> Actions<Formation> {
 
     let verdict = match &state.last {
         Some(last) if last.passed => Verdict::ready("DrillPassed", format!("in {}, it {}", last.took, last.message)),
-        Some(last) => Verdict::stalled("DrillFailed", &last.message),
+        Some(last) if last.found_damage() => Verdict::stalled("DrillFailed", &last.message),
+        Some(last) => {
+            Verdict::stalled("DrillInconclusive", format!("the backup could not be checked: {}", last.message))
+        }
         None => Verdict::waiting("NoDrillYet", "no backup has been tested yet"),
     };
     actions.is_prompt = (state.queued_at, state.started_at) != (recorded.queued_at, recorded.started_at);
@@ -92,7 +97,7 @@ fn enqueue(
     }
 }
 
-/// Whether it passed, and what there is to say, once it has ended.
+/// Its outcome, and what there is to say, once it has ended.
 fn run(
     seen: &Observed,
     policy: &ArchivePolicy,
@@ -100,17 +105,21 @@ fn run(
     started_at: Time,
     now: Time,
     actions: &mut Actions<Formation>,
-) -> Option<(bool, String)> {
+) -> Option<(DrillOutcome, String)> {
     let (formation, id) = (seen.roster.formation, started_at.timestamp_millis().to_string());
     let report = scratch.and_then(|seat| seat.restore_report()).filter(|report| report.id == id);
     if let Some(report) = report.filter(|report| report.result.is_some() || report.failure.is_some()) {
-        return Some((report.failure.is_none(), report.failure.clone().unwrap_or(report.summary())));
+        return Some(match report.failure.clone() {
+            None => (DrillOutcome::Sound, report.summary()),
+            Some(why) if report.inconclusive => (DrillOutcome::Inconclusive, why),
+            Some(why) => (DrillOutcome::Damaged, why),
+        });
     }
     if actions.reached(started_at + policy.drill_timeout.0, now) {
         let doing = scratch
             .and_then(|seat| seat.member.condition(READY))
             .map_or("it has no scratch member", |ready| &ready.message);
-        return Some((false, format!("not done within {}: {doing}", policy.drill_timeout)));
+        return Some((DrillOutcome::Inconclusive, format!("not done within {}: {doing}", policy.drill_timeout)));
     }
     // The last drill's claim is still going, and this one's must be empty.
     if scratch.is_none() && seen.claim.is_none() {

@@ -4,7 +4,8 @@ use std::net::IpAddr;
 
 use k8s_openapi::api::core::v1::{Pod, PodCondition};
 use shoal_api::{
-    ArchiveReport, Conditioned, CopyId, JobReport, Member, Purpose, READY, Report, SetupReport, Term, Time, Truth,
+    ArchiveReport, Conditioned, CopyId, DataFinding, JobReport, Member, Purpose, READY, Report, SetupReport, Term,
+    Time, Truth,
 };
 
 use crate::meta::Meta;
@@ -42,6 +43,11 @@ impl<'a> Seat<'a> {
     /// What that agent says about its certificate and the setup.
     pub fn setup_report(&self) -> Option<&'a SetupReport> {
         self.member.status.as_ref()?.setup.as_ref().filter(|report| self.has_pod(&report.pod))
+    }
+
+    /// The faults that it has found in its data.
+    pub fn findings(&self) -> &'a [DataFinding] {
+        self.setup_report().map_or(&[], |report| &report.findings)
     }
 
     /// What it says about the restore that it is ordered to do.

@@ -229,9 +229,10 @@ conform_fields!(
 );
 
 impl Conform for Member {
-    /// `copy` and `mark` are the backup controller's.
+    /// `copy`, `mark` and `verify` are the backup controller's.
     fn conform(&mut self, wanted: Self) {
-        self.spec = shoal_api::MemberSpec { copy: self.spec.copy.take(), mark: self.spec.mark.take(), ..wanted.spec };
+        let (copy, mark, verify) = (self.spec.copy.take(), self.spec.mark.take(), self.spec.verify.take());
+        self.spec = shoal_api::MemberSpec { copy, mark, verify, ..wanted.spec };
     }
 }
 

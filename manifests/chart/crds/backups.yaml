@@ -78,6 +78,10 @@ spec:
               observedGeneration: -1
             description: How far the backup has come.
             properties:
+              archive:
+                description: The UID of the archive that holds it, for `source.archive.uid`.
+                maxLength: 64
+                type: string
               attempt:
                 description: The latest try at copying the data.
                 properties:

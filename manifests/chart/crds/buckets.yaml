@@ -273,6 +273,13 @@ spec:
                         x-kubernetes-validations:
                         - message: must be PostgreSQL or Valkey or Redis or MongoDB
                           rule: self.lowerAscii() in ["postgresql", "valkey", "redis", "mongodb"]
+                      memory:
+                        description: >-
+                          The bytes of memory that the data took, for an engine that holds all of it in
+                          memory.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
                       size:
                         description: The bytes of data in its base backup.
                         format: int64

@@ -40,6 +40,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=='Archiving')].status
       name: Archiving
       type: string
+    - jsonPath: .status.lastDrill.outcome
+      name: Drill
+      type: string
     - jsonPath: .status.conditions[?(@.type=='Ready')].message
       name: Message
       priority: 1
@@ -654,7 +657,8 @@ spec:
             description: >-
               All that a tenant needs to read. Beside Ready, Reconciling and Stalled, its
               conditions are Degraded (it takes writes with fewer members than asked for),
-              Archiving, ArchiveExists, RestoreProven, FirewallEnforced, RestartPending and Suspended.
+              Archiving, ArchiveExists, RestoreProven, DataIntact, FirewallEnforced, RestartPending
+              and Suspended.
             properties:
               alsoRecoverable:
                 description: "Further such times, latest first: from before a restore in place, or before a gap in the archived log."
@@ -762,6 +766,47 @@ spec:
               defaultDeletionProtection:
                 description: The Plan's `deletionProtection`, which holds where the spec has none.
                 type: boolean
+              droppedDatabases:
+                description: "The logical databases with `drop: true` that have been dropped. Shoal does not drop these again, as after a restore."
+                items:
+                  maxLength: 63
+                  type: string
+                maxItems: 128
+                type: array
+              earlierArchives:
+                description: >-
+                  The archives of earlier Databases of this name that can still be restored,
+                  newest first.
+                items:
+                  description: The archive of an earlier Database of the same namespace and name.
+                  properties:
+                    recoverable:
+                      description: The latest times that the archive can be restored to.
+                      properties:
+                        from:
+                          description: The earliest such moment.
+                          format: date-time
+                          type: string
+                        until:
+                          description: >-
+                            Every commit before this moment is archived. It stands still while nothing is
+                            written.
+                          format: date-time
+                          type: string
+                      required:
+                      - from
+                      - until
+                      type: object
+                    uid:
+                      description: That Database's UID, for `source.archive.uid`.
+                      maxLength: 64
+                      type: string
+                  required:
+                  - recoverable
+                  - uid
+                  type: object
+                maxItems: 16
+                type: array
               engine:
                 description: The engine that it runs.
                 maxLength: 32
@@ -782,11 +827,24 @@ spec:
                     description: What it is doing.
                     maxLength: 2048
                     type: string
+                  finishedAt:
+                    description: When the import reached the stage `Done`.
+                    format: date-time
+                    type: string
                   lagBytes:
                     description: "While it follows: how many bytes of the source's log it has yet to confirm."
                     format: int64
                     minimum: 0.0
                     type: integer
+                  notImported:
+                    description: >-
+                      The settings and objects of the source that were not imported, each with the
+                      reason.
+                    items:
+                      maxLength: 2048
+                      type: string
+                    maxItems: 32
+                    type: array
                   problem:
                     description: What stands in its way. It keeps trying.
                     maxLength: 2048
@@ -815,6 +873,13 @@ spec:
                   message:
                     description: What was checked, or what went wrong.
                     maxLength: 2048
+                    type: string
+                  outcome:
+                    description: "`Sound`, `Damaged`, or `Inconclusive` if a check could not run."
+                    enum:
+                    - Sound
+                    - Damaged
+                    - Inconclusive
                     type: string
                   passed:
                     description: Whether the backup restored, and the engine found the data sound.

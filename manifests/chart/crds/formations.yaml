@@ -1482,6 +1482,13 @@ spec:
                         description: What was checked, or what went wrong.
                         maxLength: 2048
                         type: string
+                      outcome:
+                        description: "`Sound`, `Damaged`, or `Inconclusive` if a check could not run."
+                        enum:
+                        - Sound
+                        - Damaged
+                        - Inconclusive
+                        type: string
                       passed:
                         description: Whether the backup restored, and the engine found the data sound.
                         type: boolean

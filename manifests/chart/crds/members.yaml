@@ -573,6 +573,12 @@ spec:
                   type: string
                 maxItems: 200
                 type: array
+              verify:
+                description: >-
+                  Tells the agent to read all of the member's data and verify its checksums, once
+                  for each value. The backup controller writes it.
+                maxLength: 64
+                type: string
             required:
             - founder
             - retiring
@@ -1109,6 +1115,9 @@ spec:
                         description: The order that it answers.
                         maxLength: 64
                         type: string
+                      inconclusive:
+                        description: "In a drill: `failure` describes a check that could not run, and does not show that the backup is damaged."
+                        type: boolean
                       ready:
                         description: "In an upgrade: its copy has passed the checks and keeps up, so that the leader can stop."
                         type: boolean
@@ -1214,6 +1223,9 @@ spec:
                         description: The order that it answers.
                         maxLength: 64
                         type: string
+                      inconclusive:
+                        description: "In a drill: `failure` describes a check that could not run, and does not show that the backup is damaged."
+                        type: boolean
                       ready:
                         description: "In an upgrade: its copy has passed the checks and keeps up, so that the leader can stop."
                         type: boolean
@@ -1299,6 +1311,9 @@ spec:
                         description: The order that it answers.
                         maxLength: 64
                         type: string
+                      inconclusive:
+                        description: "In a drill: `failure` describes a check that could not run, and does not show that the backup is damaged."
+                        type: boolean
                       ready:
                         description: "In an upgrade: its copy has passed the checks and keeps up, so that the leader can stop."
                         type: boolean
@@ -1482,6 +1497,28 @@ spec:
                         - message: must be a size such as 512Mi or 10Gi
                           rule: "type(self) == int ? self >= 0 : self.matches(r'(?i)^(\\d{1,7}(\\.\\d+)? ?[kmgt]i?b?|\\d{1,19})$')"
                     type: object
+                  findings:
+                    description: The faults that the agent has found in the member's data.
+                    items:
+                      description: A fault in one member's data.
+                      properties:
+                        message:
+                          description: Where the fault is, and what to do about it.
+                          maxLength: 2048
+                          type: string
+                        reason:
+                          description: The kind of fault.
+                          enum:
+                          - DataDamaged
+                          - IndexMismatch
+                          - LogTruncated
+                          type: string
+                      required:
+                      - message
+                      - reason
+                      type: object
+                    maxItems: 8
+                    type: array
                   flushed:
                     description: The last `flush` that it has carried out.
                     format: date-time
@@ -1493,11 +1530,24 @@ spec:
                         description: What it is doing.
                         maxLength: 2048
                         type: string
+                      finishedAt:
+                        description: When the import reached the stage `Done`.
+                        format: date-time
+                        type: string
                       lagBytes:
                         description: "While it follows: how many bytes of the source's log it has yet to confirm."
                         format: int64
                         minimum: 0.0
                         type: integer
+                      notImported:
+                        description: >-
+                          The settings and objects of the source that were not imported, each with the
+                          reason.
+                        items:
+                          maxLength: 2048
+                          type: string
+                        maxItems: 32
+                        type: array
                       problem:
                         description: What stands in its way. It keeps trying.
                         maxLength: 2048

@@ -66,6 +66,22 @@ impl Db {
         }
     }
 
+    /// Asks for a drill, and returns `status.lastDrill` once the drill has ended and left nothing behind.
+    pub async fn drill(&self) -> Result<Value> {
+        let before = self.status().await?["lastDrill"].take();
+        self.tenant.nudge("Database", &self.name, "shoal.dev/drill").await?;
+        let scratch = format!("{}-drill", self.name);
+        until("the drill ends and is cleaned up", || async {
+            let result = self.status().await?["lastDrill"].take();
+            ensure!(result != before, "it has no result yet");
+            for kind in ["Member", "Pod", "PersistentVolumeClaim"] {
+                ensure!(self.tenant.find(kind, &scratch).await?.is_none(), "{kind} {scratch} is still there");
+            }
+            Ok(result)
+        })
+        .await
+    }
+
     pub async fn back_up(&self, name: &str) -> Result<Value> {
         self.ask_backup(name).await?;
         self.await_backup(name).await

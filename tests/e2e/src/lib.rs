@@ -14,6 +14,7 @@ mod keyvalue;
 mod members;
 mod objects;
 mod operation;
+pub mod oracle;
 mod pods;
 mod saturation;
 mod store;

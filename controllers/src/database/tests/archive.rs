@@ -16,7 +16,8 @@ fn reapplied(spec: Value, plan: Value) -> Cluster {
     let mut cluster = Cluster::with_store(spec, plan);
     let (uid, version) = ("earlier".to_owned(), "18.0".parse().unwrap());
     cluster.store.lookup.predecessor = Some(Predecessor { uid: uid.clone(), origin: None, window: None, rival: None });
-    cluster.store.lookup.source = Some(FoundSource { uid, engine: Engine::PostgreSQL, version, size: 20 << 30 });
+    cluster.store.lookup.source =
+        Some(FoundSource { uid, engine: Engine::PostgreSQL, version, size: 20 << 30, memory: None });
     cluster
 }
 

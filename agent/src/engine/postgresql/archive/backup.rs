@@ -90,7 +90,18 @@ pub(super) fn take(bench: &Bench, data: &Path, line: &CopyId, term: Term, name: 
     let (engine, version) = (bench.settings.engine, bench.settings.engine_version.clone());
     let start = timeline::start_of(&label).context("the backup's label has no start")?;
     let stop = Position { term, offset: stop.into() };
-    let manifest = Manifest { format: FORMAT, engine, version, finished_at, start, stop, size, objects };
+    let manifest = Manifest {
+        format: FORMAT,
+        engine,
+        version,
+        finished_at,
+        start,
+        stop,
+        size,
+        objects,
+        memory: None,
+        has_contents: false,
+    };
     patiently(|| bench.block_on(archive.store.write_json(&Item::Manifest(name.to_owned()).key(line), &manifest)))?;
     bench.progress(|progress| progress.done = size);
     Ok(Finished { end: stop, ..Default::default() })

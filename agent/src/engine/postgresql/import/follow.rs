@@ -128,7 +128,13 @@ impl Watch {
             (_, false) => (ImportStage::Draining, "taking over the source's last changes".into()),
         };
         let problem = "the source's changes cannot be applied, as when a table's columns were changed on one side only; the leader's log has the reason";
-        Ok(Some(ImportReport { stage, doing, lag_bytes: Some(slot.lag), problem: is_failing.then(|| problem.into()) }))
+        Ok(Some(ImportReport {
+            stage,
+            doing,
+            lag_bytes: Some(slot.lag),
+            problem: is_failing.then(|| problem.into()),
+            ..Default::default()
+        }))
     }
 }
 

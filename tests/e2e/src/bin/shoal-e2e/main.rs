@@ -10,6 +10,7 @@ mod deletion;
 mod disaster;
 mod drills;
 mod engine;
+mod exactness;
 mod failover;
 mod firewall;
 mod imports;

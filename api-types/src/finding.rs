@@ -1,0 +1,32 @@
+//! Faults that an agent has found in its member's data.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::MESSAGE_LIMIT;
+
+/// A fault in one member's data.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DataFinding {
+    /// The kind of fault.
+    pub reason: FindingReason,
+    /// Where the fault is, and what to do about it.
+    #[schemars(length(max = MESSAGE_LIMIT))]
+    pub message: String,
+}
+
+/// The kinds of fault, the most serious first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum FindingReason {
+    // Data on the volume fails its checksum. Shoal replaces the member if another one is sound.
+    DataDamaged,
+    // An index does not match its definition, or the collation that it was built with.
+    IndexMismatch,
+    // The engine's log had a torn end, which was cut off.
+    LogTruncated,
+}
+
+impl FindingReason {
+    /// Every reason.
+    pub const ALL: [Self; 3] = [Self::DataDamaged, Self::IndexMismatch, Self::LogTruncated];
+}

@@ -1,0 +1,5 @@
+//! A restore, an import or an upgrade gives back exactly what was there, or says that it cannot.
+
+mod mongodb;
+mod postgresql;
+mod valkey;

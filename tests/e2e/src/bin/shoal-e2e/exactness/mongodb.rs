@@ -1,0 +1,1 @@
+//! MongoDB restores give back exactly what was there.

@@ -1,0 +1,1 @@
+//! PostgreSQL restores give back exactly what was there.

@@ -1,0 +1,1 @@
+//! Valkey and Redis restores give back exactly what was there.
