@@ -28,8 +28,12 @@ fn present_copy() -> Option<CopyId> {
 
 /// Reports a fault until it is [cleared](clear), or the member has a new copy. The message must quote no data.
 pub(crate) fn record(reason: FindingReason, message: String) -> Result<()> {
+    let message = bounded_message(message);
+    if all().iter().any(|known| known.reason == reason && known.message == message) {
+        return Ok(());
+    }
     tracing::warn!(?reason, "{message}");
-    let record = Record { copy: present_copy(), message: bounded_message(message) };
+    let record = Record { copy: present_copy(), message };
     Ok(store::replace_durably(&file(reason), &serde_json::to_vec(&record)?)?)
 }
 
@@ -44,4 +48,17 @@ pub(crate) fn all() -> Vec<DataFinding> {
         (record.copy == present_copy()).then_some(DataFinding { reason, message: record.message })
     };
     FindingReason::ALL.into_iter().filter_map(read).collect()
+}
+
+fn verified_file() -> PathBuf {
+    Path::new(names::VOLUME_DIR).join("shoal-verified")
+}
+
+/// Records that all of the data has been read for the base backup of this name.
+pub(crate) fn set_verified(backup: &str) -> Result<()> {
+    Ok(store::replace_durably(&verified_file(), backup.as_bytes())?)
+}
+
+pub(crate) fn is_verified(backup: &str) -> bool {
+    fs::read(verified_file()).is_ok_and(|name| name == backup.as_bytes())
 }

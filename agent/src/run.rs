@@ -127,6 +127,7 @@ async fn supervise<E: Engine>(mut engine: E, settings: &Settings, children: Chil
         let heard = api.borrow_and_update().clone();
         let member = heard.member.as_ref().map(|member| &member.spec);
         delay = member.map_or(delay, |member| Some(member.archive.as_ref()?.delay.0));
+        engine.archive_is_behind(delay.is_some_and(|delay| archivist.backlog_age() > delay));
         archivist.observe(&disk, &view, engine.archive_within(delay));
         meter.observe(&view, delay.map(|_| archivist.backlog_age()));
         keeper.observe(&mut engine, Duty::of(&disk, &view));

@@ -13,7 +13,7 @@ use tar::{Builder, EntryType, Header};
 
 use super::{
     contents::{self, Contents},
-    worker::{Bench, patiently},
+    worker::{Bench, Inconclusive, patiently},
 };
 
 /// An object ends with the entry that takes it past so many bytes.
@@ -112,7 +112,7 @@ pub(crate) fn plan(bench: &Bench, order: &RestoreOrder) -> Result<Plan> {
     let plan = choose(bench, order)?;
     let own = (bench.settings.engine, &bench.settings.engine_version);
     match misfit((plan.manifest.engine, &plan.manifest.version), own) {
-        Some(why) => bail!("backup {} {why}", plan.base),
+        Some(why) => bail!(Inconclusive(format!("backup {} {why}", plan.base))),
         None => Ok(plan),
     }
 }

@@ -1,9 +1,9 @@
 //! What a base backup saw in the database, and the comparison of a drill's restored copy with it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, io::Read};
 
 use anyhow::{Result, bail};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use shoal_api::CopyId;
 use shoal_archive::{catalog::Plan, layout::Item};
 
@@ -43,16 +43,17 @@ impl Contents {
 }
 
 /// Stores what the base backup `name` saw. It is encrypted, since it has the names of a user's objects.
-pub(crate) fn store(bench: &Bench, line: &CopyId, name: &str, contents: &impl Serialize) -> Result<()> {
+pub(crate) fn store(bench: &Bench, line: &CopyId, name: &str, contents: &Contents) -> Result<()> {
     let (key, bytes) = (Item::Contents(name.to_owned()).key(line), serde_json::to_vec(contents)?);
     patiently(|| bench.archive.seal(&key, |out| Ok(out.write_all(&bytes)?))).map(drop)
 }
 
 /// What a plan's base backup saw. `None` if its manifest says that it recorded nothing.
-pub(crate) fn load<T: DeserializeOwned>(bench: &Bench, plan: &Plan) -> Result<Option<T>> {
+pub(crate) fn load(bench: &Bench, plan: &Plan) -> Result<Option<Contents>> {
     let (key, mut contents) = (Item::Contents(plan.base.clone()).key(&plan.line), None);
     if plan.manifest.has_contents {
-        patiently(|| bench.archive.unseal(&key, |from| Ok(contents = Some(serde_json::from_reader(from)?))))?;
+        let mut read = |from: &mut dyn Read| Ok(serde_json::from_reader(from).map(|read| contents = Some(read))?);
+        patiently(|| bench.archive.unseal(&key, &mut read))?;
     }
     Ok(contents)
 }

@@ -37,7 +37,7 @@ struct Shipper<'a, L> {
     /// The store has every segment before this that it ever will.
     cursor: Option<u64>,
     report: LogReport,
-    /// When `report.until` may next be published.
+    /// When `report.until` is next to be published.
     quiet_until: Instant,
     failures: u32,
     problem_at: Instant,
@@ -110,7 +110,9 @@ impl<L: Log> Shipper<'_, L> {
     }
 
     fn publish(&mut self) {
-        self.quiet_until = Instant::now() + self.delay;
+        // The next one is due before the published time is as old as the delay, and each is a write.
+        let age = self.report.until.and_then(|until| (Utc::now() - until).to_std().ok()).unwrap_or_default();
+        self.quiet_until = Instant::now() + (self.delay * 2 / 3).saturating_sub(age);
         self.archivist.say(|report| report.log = self.duty.leading.then(|| self.report.clone()));
     }
 

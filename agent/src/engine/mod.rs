@@ -54,6 +54,9 @@ pub(crate) trait Engine {
     /// last one that it has finished.
     fn archive_within(&mut self, delay: Option<Duration>) -> Option<u64>;
 
+    /// Learns whether the store has been behind for longer than that delay.
+    fn archive_is_behind(&mut self, _is_behind: bool) {}
+
     /// Puts parameters, host rules, a certificate and passwords in force, as far as that needs no restart.
     fn arrange(&mut self, arrangement: Arc<Arrangement>) -> Result<()>;
 

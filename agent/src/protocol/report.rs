@@ -104,7 +104,7 @@ impl Agent {
             }
             None if seen.is_ahead() => {
                 "its volume has seen a later Leadership than the present one; delete the Leadership to have it rebuilt \
-                 from the volumes, or erase this one with a resync Operation"
+                 from the volumes, or replace this member with a resync Operation"
             }
             None if seen.engine.is_full => "its volume is full; raise storage.size or storage.maxSize",
             // One failure is usual, as when the leader is not ready yet.

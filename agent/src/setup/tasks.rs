@@ -1,14 +1,12 @@
 //! When the engine's steward is set to work, and what is reported of it.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 use backon::{BackoffBuilder, ExponentialBuilder};
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
-use shoal_api::{
-    Applied, ImportOrder, ImportReport, ImportStage, LogicalDatabase, SetupReport, Term, bounded_message, names,
-};
+use shoal_api::{Applied, ImportOrder, ImportReport, ImportStage, LogicalDatabase, SetupReport, Term, bounded_message};
 use tokio::{
     sync::{Notify, watch},
     time::{sleep, timeout},
@@ -19,7 +17,7 @@ use crate::{
     api::{Heard, amend},
     duty::Duty,
     engine::{Import, Steward},
-    secrets, store,
+    findings, secrets,
 };
 
 /// How often a leader looks for what has been changed behind its back, or made by a role that it did not know of.
@@ -86,20 +84,13 @@ impl<S: Steward> Tasks<S> {
 
     /// Carries out each `verify` once, as soon as the member serves. One that fails is tried again.
     pub(super) async fn verify(&self, mut heard: watch::Receiver<Heard>) {
-        let order = |heard: &Heard| heard.member.as_ref()?.spec.verify.clone();
-        let file = Path::new(names::VOLUME_DIR).join("shoal-verified");
-        let mut done = std::fs::read_to_string(&file).ok();
-        while let Ok(asked) =
-            heard.wait_for(|heard| order(heard).is_some() && order(heard) != done).await.map(|heard| order(&heard))
-        {
+        let order = |heard: &Heard| heard.member.as_ref()?.spec.verify.clone().filter(|id| !findings::is_verified(id));
+        while let Ok(asked) = heard.wait_for(|heard| order(heard).is_some()).await.map(|heard| order(&heard)) {
+            let Some(asked) = asked else { continue };
             let _ = self.current.clone().wait_for(Option::is_some).await;
-            let record = |()| Ok(store::replace_durably(&file, asked.as_deref().unwrap_or_default().as_bytes())?);
-            match self.steward.verify().await.and_then(record) {
-                Ok(()) => done = asked,
-                Err(error) => {
-                    tracing::warn!("cannot verify the data: {error:#}");
-                    sleep(REVIEW).await;
-                }
+            if let Err(error) = self.steward.verify().await.and_then(|()| findings::set_verified(&asked)) {
+                tracing::warn!("cannot verify the data: {error:#}");
+                sleep(REVIEW).await;
             }
         }
     }

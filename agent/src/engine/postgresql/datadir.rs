@@ -96,7 +96,13 @@ impl Postgres {
         command.args(["--wal-method=stream", "--checkpoint=fast", "--no-sync", "--no-manifest", "--no-password"]);
         // Its own heavy writing may keep it from answering as promptly as a replica must.
         command.env("PGOPTIONS", format!("{UNDISTURBED} {ABANDONED} -c wal_sender_timeout=60s"));
-        self.children.run(&mut command).await?;
+        if let Err(error) = self.children.run(&mut command).await {
+            if error.to_string().contains("checksum") {
+                let ask = async { self.remote.leader(upstream).await?.ask_to_verify_pages().await };
+                let _ = timeout(self.config.failure_timeout, ask).await;
+            }
+            return Err(error);
+        }
         self.on_disk(sync).await
     }
 

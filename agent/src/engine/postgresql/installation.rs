@@ -57,6 +57,13 @@ impl Installation {
         command
     }
 
+    /// Prints the data directory's control file.
+    pub(super) fn control(&self) -> Command {
+        let mut command = self.command("pg_controldata");
+        command.arg(&self.data);
+        command
+    }
+
     /// The postmaster, on the configuration that was last written.
     pub(super) fn server(&self) -> Command {
         let mut command = self.command("postgres");

@@ -8,12 +8,14 @@ mod import;
 mod installation;
 mod leader;
 mod monitor;
+mod pages;
 pub(crate) mod pool;
 mod remote;
 mod replica;
 mod server;
 mod session;
 mod starting;
+mod statistics;
 mod steward;
 mod timeline;
 mod tls;
@@ -24,7 +26,10 @@ use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use shoal_api::{EngineReport, Position, names};
-use tokio::{task::spawn_blocking, time::Instant};
+use tokio::{
+    task::spawn_blocking,
+    time::{Instant, timeout},
+};
 
 pub(crate) use self::archive::work;
 pub use self::{archive::fetch, upgrade::lend};
@@ -50,6 +55,7 @@ const REPLICATOR: &str = "shoal_replication";
 /// How many failure timeouts the server may leave its own agent unanswered.
 const HANG_LIMIT: u32 = 3;
 const CHORE_PERIOD: Duration = Duration::from_secs(5);
+const CHORE_PATIENCE: Duration = Duration::from_millis(200);
 /// With less room, the volume counts as full.
 const LEAST_ROOM: u64 = 2 * timeline::SEGMENT;
 
@@ -64,6 +70,8 @@ pub(crate) struct Postgres {
     run: String,
     starts: starting::Record,
     leading: leader::Leading,
+    pages: pages::Watch,
+    is_archive_behind: bool,
     chores_due: Instant,
 }
 
@@ -80,6 +88,8 @@ impl Postgres {
             run: String::new(),
             starts: starting::Record::load(),
             leading: leader::Leading::default(),
+            pages: pages::Watch::default(),
+            is_archive_behind: false,
             chores_due: Instant::now(),
         })
     }
@@ -154,6 +164,14 @@ impl Postgres {
         if self.is_outgrown().await? {
             tracing::info!("starting again, with as much as the leader has");
             return self.stop(Manner::Clean).await;
+        }
+        if let Ok(session) = self.server()?.session() {
+            let checks = async {
+                self.pages.check(&session, &self.installation.data).await?;
+                self.follow_prepared(&session).await
+            };
+            // A server that is too busy for these now is asked again later.
+            timeout(CHORE_PATIENCE, checks).await.unwrap_or(Ok(()))?;
         }
         self.leave_crowded_segment().await?;
         self.leading.check_assumed_accounts();
@@ -253,6 +271,8 @@ impl Engine for Postgres {
     }
 
     fn archive_within(&mut self, delay: Option<Duration>) -> Option<u64> {
+        // A segment that is finished early takes as much room as a full one, and would only wait for the store.
+        let delay = delay.filter(|_| !self.is_archive_behind);
         if std::mem::replace(&mut self.config.archive_delay, delay) != delay
             && self.server.is_some()
             && let Err(error) = self.reconfigure()
@@ -260,6 +280,10 @@ impl Engine for Postgres {
             tracing::warn!("{error:#}");
         }
         Some(self.server.as_ref()?.sample()?.durable / timeline::SEGMENT * timeline::SEGMENT)
+    }
+
+    fn archive_is_behind(&mut self, is_behind: bool) {
+        self.is_archive_behind = is_behind;
     }
 
     fn arrange(&mut self, new: Arc<Arrangement>) -> Result<()> {

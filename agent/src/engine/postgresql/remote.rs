@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use tokio_postgres::{Config, config::SslMode, error::SqlState, types::PgLsn};
 
 use super::{
-    PORT, REPLICATOR, config,
+    PORT, REPLICATOR, config, pages,
     session::{self, Session, TIMELINE},
     timeline::{self, Log},
     tls,
@@ -96,6 +96,18 @@ impl Leader {
 
     pub(super) async fn offset(&self) -> Result<u64> {
         Ok(self.session.query_one("select pg_current_wal_flush_lsn()", &[]).await?.try_get::<_, PgLsn>(0)?.into())
+    }
+
+    pub(super) async fn ask_to_verify_pages(&self) -> Result<()> {
+        let statement = "select pg_create_physical_replication_slot($1)
+                         where not exists (select from pg_replication_slots where slot_name = $1)";
+        Ok(self.session.execute(statement, &[&pages::REQUEST_SLOT]).await.map(drop)?)
+    }
+
+    /// How many transactions have been prepared for longer than any transaction manager takes, if any have.
+    pub(super) async fn forgotten_transactions(&self) -> Result<Option<i64>> {
+        let query = "select nullif(count(*), 0) from pg_prepared_xacts where prepared < now() - interval '1 minute'";
+        Ok(self.session.query_one(query, &[]).await?.try_get(0)?)
     }
 
     pub(super) async fn log(&self) -> Result<Log> {

@@ -57,18 +57,50 @@ impl Session {
 
     /// As the superuser, over the pod's own socket. Its commits wait for no replica.
     pub(super) async fn local() -> Result<Self, tokio_postgres::Error> {
-        Self::as_superuser("postgres", "-c synchronous_commit=local").await
+        Self::connect("postgres", &format!("{UNDISTURBED} {UNRECORDED} -c synchronous_commit=local")).await
     }
 
     /// The same in any database, for changes that are reported as made and so must outlast a failover.
     pub(super) async fn durable(database: &str) -> Result<Self> {
-        Self::as_superuser(database, "-c synchronous_commit=on -c lock_timeout=10s").await.map_err(plainly)
+        Self::shielded(database, "-c synchronous_commit=on -c lock_timeout=10s").await
     }
 
-    async fn as_superuser(database: &str, options: &str) -> Result<Self, tokio_postgres::Error> {
+    /// Like [`local`](Self::local), in any database.
+    pub(super) async fn inside(database: &str) -> Result<Self> {
+        Self::shielded(database, "-c synchronous_commit=local").await
+    }
+
+    async fn shielded(database: &str, options: &str) -> Result<Self> {
+        let overrides = match database {
+            "postgres" => String::new(),
+            _ => Self::local().await.map_err(plainly)?.overrides(Some(database)).await?,
+        };
+        Self::connect(database, &format!("{overrides} {UNDISTURBED} {UNRECORDED} {options}")).await.map_err(plainly)
+    }
+
+    /// Options that undo every `ALTER DATABASE ... SET` of one database, or of all. They give each such setting the value
+    /// that it has in this session, which must be in `postgres`. No fixed list would do, as each version adds settings.
+    pub(super) async fn overrides(&self, database: Option<&str>) -> Result<String> {
+        // PL/pgSQL's settings exist only once it is loaded.
+        self.run("load 'plpgsql'").await?;
+        let query = r"select distinct '-c ' || name || '=' || regexp_replace(value, '[\s\\]', '\\\&', 'g')
+                      from pg_db_role_setting join pg_database on pg_database.oid = setdatabase, unnest(setconfig) as entry,
+                           split_part(entry, '=', 1) as name, current_setting(name, true) as value
+                      where setrole = 0 and datname = coalesce($1, datname) and value is not null and lower(name) <> 'seed'";
+        Ok(self.texts(query, &[&database]).await?.join(" "))
+    }
+
+    /// The databases that take connections.
+    pub(super) async fn databases(&self) -> Result<Vec<String>> {
+        // The limit -2 marks a database whose drop has begun.
+        self.texts("select datname::text from pg_database where datallowconn and datconnlimit <> -2 order by oid", &[])
+            .await
+    }
+
+    async fn connect(database: &str, options: &str) -> Result<Self, tokio_postgres::Error> {
         let mut config = Config::new();
         config.host_path(names::RUN_DIR).port(PORT).user(SUPERUSER).dbname(database).application_name("shoal-agent");
-        Self::open(config.options(format!("{UNDISTURBED} {UNRECORDED} {options}")), NoTls).await
+        Self::open(config.options(options), NoTls).await
     }
 
     /// Runs statements as one transaction.
@@ -88,6 +120,11 @@ impl Deref for Session {
     fn deref(&self) -> &Client {
         &self.client
     }
+}
+
+/// A name that a query gave as bytes, since one in an SQL_ASCII database need not be UTF-8.
+pub(super) fn lossy(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
 }
 
 /// The server's message alone: its details may quote rows or statements.

@@ -11,18 +11,25 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use shoal_api::{Bytes, EngineReport, bounded_message, names};
 
-use super::{LEAST_ROOM, Postgres, config, wal::PAGE};
+use super::{
+    LEAST_ROOM, Postgres,
+    config::{self, Role},
+    session::Session,
+    wal::PAGE,
+};
 use crate::{secrets, setup::Arrangement, store, volume};
 
 const FILE: &str = "starting.json";
 const BUFFERS: &str = "shared_buffers";
 const CONNECTIONS: &str = "max_connections";
+pub(super) const PREPARED: &str = "max_prepared_transactions";
+pub(super) const LOCKS: &str = "max_locks_per_transaction";
 /// A replica needs as much of each as its leader has: its name, its line in pg_controldata, and Shoal's default.
 const FLOORED: [(&str, &str, u64); 4] = [
     (CONNECTIONS, "max_connections", 125),
     ("max_worker_processes", "max_worker_processes", 32),
-    ("max_prepared_transactions", "max_prepared_xacts", 0),
-    ("max_locks_per_transaction", "max_locks_per_xact", 64),
+    (PREPARED, "max_prepared_xacts", 0),
+    (LOCKS, "max_locks_per_xact", 64),
 ];
 /// So many starts may end before the server answers, as at a crash, before its settings are blamed.
 const ATTEMPTS: u32 = 3;
@@ -34,6 +41,8 @@ pub(super) struct Record {
     proven: Option<Settings>,
     /// It outlasts the container, which a start that takes too much memory may end.
     trial: Option<Trial>,
+    /// The least `max_prepared_transactions` that a restart now would start with, whatever is wanted.
+    prepared_floor: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -100,6 +109,27 @@ fn floored(mut settings: Settings, control: &str) -> Settings {
     settings
 }
 
+/// The limits that the server which wrote `control` had, where they are above Shoal's defaults.
+pub(super) fn raised_limits(control: &str) -> Vec<(&'static str, String)> {
+    let limits = floored(Settings::new(), control);
+    let raised = FLOORED.into_iter().filter(|(name, _, usual)| number(&limits, name) > *usual);
+    raised.map(|(name, ..)| (name, number(&limits, name).to_string())).collect()
+}
+
+/// The lines of pg_controldata's output that bind a leader's start. It cannot start with less room than its prepared
+/// transactions need, and after a crash the WAL may hold some that have no file yet.
+fn binding_for_leader(control: &str, has_prepared: bool) -> String {
+    let is_clean =
+        control.lines().any(|line| line.starts_with("Database cluster state:") && line.ends_with("shut down"));
+    let line = control.lines().find(|line| line.starts_with("max_prepared_xacts"));
+    line.filter(|_| has_prepared || !is_clean).unwrap_or_default().to_owned()
+}
+
+/// Whether a cleanly stopped server has left prepared transactions.
+pub(super) fn has_prepared(data: &Path) -> Result<bool> {
+    Ok(fs::read_dir(data.join("pg_twophase"))?.next().is_some())
+}
+
 fn compare(started: &Settings, wanted: &Settings, memory: u64) -> EngineReport {
     let mut pending: Vec<String> =
         started.keys().chain(wanted.keys()).filter(|name| started.get(*name) != wanted.get(*name)).cloned().collect();
@@ -122,6 +152,7 @@ impl Record {
         Self {
             proven: fs::read(proven_file()).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()),
             trial: secrets::read(FILE).ok().and_then(|text| serde_json::from_str(&text).ok()),
+            prepared_floor: 0,
         }
     }
 
@@ -135,7 +166,11 @@ impl Postgres {
     pub(super) async fn choose_settings(&mut self, standby: bool) -> Result<()> {
         let memory = self.config.sizing.memory;
         let (wanted, usual) = (wanted(&self.config.arrangement, memory), usual(memory));
-        let control = if standby { self.control().await? } else { String::new() };
+        let control = match self.control().await? {
+            control if standby => control,
+            control => binding_for_leader(&control, has_prepared(&self.installation.data)?),
+        };
+        self.starts.prepared_floor = number(&floored(Settings::new(), &control), PREPARED);
         let is_full = volume::room()? < LEAST_ROOM;
         let is_safe = is_full || wanted == usual || self.starts.proven.as_ref() == Some(&wanted);
         self.config.at_start = floored(wanted.clone(), &control);
@@ -185,9 +220,10 @@ impl Postgres {
     }
 
     pub(super) fn settings_report(&self) -> EngineReport {
-        let wanted = wanted(&self.config.arrangement, self.config.sizing.memory);
+        let mut wanted = wanted(&self.config.arrangement, self.config.sizing.memory);
         let failed = self.starts.trial.as_ref().filter(|trial| trial.settings == wanted);
         let failure = failed.and_then(|trial| trial.failure.clone()).map(bounded_message);
+        wanted.insert(PREPARED.into(), number(&wanted, PREPARED).max(self.starts.prepared_floor).to_string());
         EngineReport {
             run: self.run.clone(),
             revision: self.config.arrangement.setup.revision.clone(),
@@ -197,16 +233,30 @@ impl Postgres {
         }
     }
 
+    /// Keeps a lower `max_prepared_transactions` from being pending while a restart would not put it in force: on a leader
+    /// while any transaction is prepared, and on a replica until its leader has it.
+    pub(super) async fn follow_prepared(&mut self, session: &Session) -> Result<()> {
+        let wanted = wanted(&self.config.arrangement, self.config.sizing.memory);
+        let started = number(&self.config.at_start, PREPARED);
+        self.starts.prepared_floor = match self.config.role {
+            _ if started == 0 => 0,
+            // It may be lowered before the next look.
+            _ if started <= number(&wanted, PREPARED) => started,
+            Role::Replica { .. } => number(&floored(Settings::new(), &self.control().await?), PREPARED),
+            Role::Leader { .. } if session.query("select from pg_prepared_xacts limit 1", &[]).await?.is_empty() => 0,
+            Role::Leader { .. } => started,
+        };
+        Ok(())
+    }
+
     /// Whether replay has paused since the leader now has more of something than this replica started with.
     pub(super) async fn is_outgrown(&self) -> Result<bool> {
         let is_paused = self.server()?.sample().is_some_and(|sample| sample.is_paused);
         Ok(is_paused && floored(self.config.at_start.clone(), &self.control().await?) != self.config.at_start)
     }
 
-    async fn control(&self) -> Result<String> {
-        let mut command = self.installation.command("pg_controldata");
-        command.arg(&self.installation.data);
-        self.children.output(command).await
+    pub(super) async fn control(&self) -> Result<String> {
+        self.children.output(self.installation.control()).await
     }
 }
 
@@ -224,6 +274,25 @@ mod tests {
     fn a_replica_starts_with_no_less_than_its_leader_has() {
         let control = "max_connections setting:              200\nmax_locks_per_xact setting:           10\n";
         assert_eq!(floored(usual(GIBI), control), with(CONNECTIONS, "200"));
+    }
+
+    #[test]
+    fn a_leader_keeps_room_for_the_transactions_that_are_or_may_be_prepared() {
+        for (state, has_prepared, room) in [
+            ("shut down", false, "0"),
+            ("shut down", true, "10"),
+            ("in production", false, "10"),
+            ("shut down in recovery", false, "10"),
+        ] {
+            let control = format!(
+                "Database cluster state:  {state}\nmax_connections setting:  200\nmax_prepared_xacts setting:  10\n"
+            );
+            assert_eq!(
+                floored(usual(GIBI), &binding_for_leader(&control, has_prepared)),
+                with(PREPARED, room),
+                "{state}"
+            );
+        }
     }
 
     #[test]

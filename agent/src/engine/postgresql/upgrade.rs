@@ -15,7 +15,8 @@ use super::{
     config::{self, Role},
     datadir,
     installation::programs_of,
-    session::UNDISTURBED,
+    session::{Session, UNDISTURBED},
+    starting, statistics,
 };
 use crate::{engine::Upgrade, protocol::Manner, volume};
 
@@ -56,30 +57,30 @@ impl Postgres {
         let copied = self.copy_until_fenced(&job, &new).await;
         self.installation = own;
         self.stop(Manner::Abrupt).await?;
-        copied?;
+        let overrides = copied?;
 
         job.say("running pg_upgrade");
         // Neither version gets the tenant's parameters, which only one of them may know.
-        config::write_for_replay(
-            new.sizing,
-            vec![("max_locks_per_transaction", "512".into()), ("listen_addresses", String::new())],
-        )?;
-        self.pg_upgrade(&old, &new, "--link").await?;
+        // With room for prepared transactions, pg_upgrade itself says that there are some.
+        let mut settings = starting::raised_limits(&self.children.output(old.control()).await?);
+        settings.retain(|(name, _)| *name == starting::PREPARED);
+        settings.extend([(starting::LOCKS, "512".into()), ("listen_addresses", String::new())]);
+        config::write_for_replay(new.sizing, settings)?;
+        self.pg_upgrade(&old, &new, "--link", &overrides).await?;
         self.on_disk(move |data| volume::remove(data).and_then(|()| Ok(fs::rename(data.with_extension("new"), data)?)))
             .await?;
 
         job.say("gathering statistics");
         self.start(Role::Leader { term: Term::FIRST, quorum: Quorum::default() }).await?;
         self.await_answer().await?;
-        let mut analyze = new.command("vacuumdb");
-        analyze.args(["--all", "--analyze-only", "--quiet", "--host", names::RUN_DIR, "--username", SUPERUSER]);
-        self.children.run(analyze.arg("--jobs").arg(jobs(&new)).env("PGOPTIONS", UNDISTURBED)).await?;
+        statistics::gather(jobs(&new)).await;
         self.stop(Manner::Clean).await?;
         self.on_disk(volume::sync).await?;
         self.measure().await
     }
 
-    async fn copy_until_fenced(&mut self, job: &Upgrade<'_>, new: &Installation) -> Result<()> {
+    /// Returns the options that undo the databases' own settings.
+    async fn copy_until_fenced(&mut self, job: &Upgrade<'_>, new: &Installation) -> Result<String> {
         let (upstream, old) = (job.upstream, self.installation.clone());
         job.say("cloning the leader");
         volume::remove(&new.data)?;
@@ -90,9 +91,15 @@ impl Postgres {
         self.await_answer().await?;
 
         job.say("checking the data");
-        self.pg_upgrade(&old, new, "--check").await?;
-        job.say("catching up with the leader");
+        self.pg_upgrade(&old, new, "--check", &Session::local().await?.overrides(None).await?).await?;
         let leader = self.remote.leader(upstream).await?;
+        // pg_upgrade refuses these too, but it sees none on a replica, and so would only once the leader has stopped.
+        if let Some(prepared) = leader.forgotten_transactions().await? {
+            bail!(
+                "{prepared} prepared transactions have been open for over a minute; find them in pg_prepared_xacts, and commit them or roll them back"
+            );
+        }
+        job.say("catching up with the leader");
         let (mut received_at, mut replayed, mut is_ready) = (Instant::now(), 0, false);
         while !(job.is_fenced)() {
             let sample = self.server()?.sample();
@@ -114,7 +121,8 @@ impl Postgres {
         // pg_upgrade takes only a server that was stopped as a leader. This also replays all up to `source`.
         self.promote(upstream.term.next(), &Quorum::default()).await?;
         self.server()?.session()?.batch_execute("checkpoint").await?;
-        self.stop(Manner::Clean).await
+        let overrides = Session::local().await?.overrides(None).await?;
+        self.stop(Manner::Clean).await.map(|()| overrides)
     }
 
     async fn await_answer(&self) -> Result<()> {
@@ -128,7 +136,7 @@ impl Postgres {
         }
     }
 
-    async fn pg_upgrade(&self, old: &Installation, new: &Installation, mode: &str) -> Result<()> {
+    async fn pg_upgrade(&self, old: &Installation, new: &Installation, mode: &str, overrides: &str) -> Result<()> {
         let mut command = new.command("pg_upgrade");
         command
             .arg("--old-bindir")
@@ -139,7 +147,7 @@ impl Postgres {
             .arg(&new.data);
         command
             .args([mode, "--no-sync", "--username", SUPERUSER, "--socketdir", names::RUN_DIR, "--jobs"])
-            .arg(jobs(new));
+            .arg(jobs(new).to_string());
         // The check runs beside the old server, whose settings may be too large to have twice.
         let (file, small) = (config::main_file(), "-c shared_buffers=16MB -c listen_addresses= -c archive_timeout=0");
         for (flag, installation) in [("--old-options", old), ("--new-options", new)] {
@@ -149,7 +157,8 @@ impl Postgres {
                 installation.loading.join(" ")
             ));
         }
-        command.arg(format!("--old-port={PORT}")).arg(format!("--new-port={}", PORT + 1)).env("PGOPTIONS", UNDISTURBED);
+        command.arg(format!("--old-port={PORT}")).arg(format!("--new-port={}", PORT + 1));
+        command.env("PGOPTIONS", format!("{overrides} {UNDISTURBED}"));
         let (mut child, mut output) = self.children.spawn_with_output(&mut command)?;
         let mut said = Vec::new();
         output.read_to_end(&mut said).await?;
@@ -160,8 +169,8 @@ impl Postgres {
     }
 }
 
-fn jobs(installation: &Installation) -> String {
-    (installation.sizing.millicores / 1000).clamp(1, 8).to_string()
+fn jobs(installation: &Installation) -> u32 {
+    (installation.sizing.millicores / 1000).clamp(1, 8)
 }
 
 /// The check that failed, and what is wrong in the file that it points to, which goes with the pod.

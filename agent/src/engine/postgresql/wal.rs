@@ -2,7 +2,7 @@
 //! record, and checksum. pg_waldump would do, but it waits five seconds for a segment that does not exist.
 
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 
 use std::{
     fs::{self, File},
@@ -17,9 +17,9 @@ use shoal_api::{Position, Term};
 use super::timeline::{self, SEGMENT};
 
 pub(super) const PAGE: u64 = 8192;
-const RECORD_HEADER: usize = 24;
+pub(super) const RECORD_HEADER: usize = 24;
 /// Page flag: it begins with the rest of a record.
-const CONTINUES: u16 = 1;
+pub(super) const CONTINUES: u16 = 1;
 /// Page flag: the record that should have continued here was abandoned in a crash.
 const OVERWRITES: u16 = 8;
 /// The record after which the rest of a segment is unused: its flags and resource manager.
@@ -79,7 +79,7 @@ enum Found {
     Nothing,
 }
 
-fn field<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
+pub(super) fn field<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
     bytes[at..].first_chunk().copied().unwrap_or([0; N])
 }
 

@@ -1,30 +1,37 @@
 //! A base backup: the data directory's files, copied between `pg_backup_start` and `pg_backup_stop`.
 //!
 //! pg_basebackup would give one stream, which one core compresses and a failed request ends. Here each object is a tar
-//! file of its own, made beside others and tried again alone.
+//! file of its own, made beside others and tried again alone. Each page's checksum is verified as it is read.
 
 use std::{
     cmp::Reverse,
+    collections::HashMap,
     fs::{self, File},
-    io::{self, BufReader, ErrorKind, Read, Write},
+    io::{self, ErrorKind, Read, Write},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use chrono::{SubsecRound, TimeDelta, Utc};
-use shoal_api::{CopyId, Position, Term};
+use shoal_api::{CopyId, FindingReason, Position, Term};
 use shoal_archive::layout::{self, FORMAT, Item, Manifest};
 use tar::{Builder, EntryType};
 use tokio_postgres::types::PgLsn;
 use walkdir::WalkDir;
 
-use super::ship::BUFFER;
+use super::contents::{Reading, Stamp, record, stamp};
 use crate::{
     archive::{
         bundle::header,
+        contents,
         worker::{Bench, Finished, patiently},
     },
-    engine::postgresql::{session::Session, timeline},
+    engine::postgresql::{
+        pages::{self, BadPage, Verified},
+        session::Session,
+        timeline,
+    },
+    findings,
 };
 
 /// Small files share an object until it has so many bytes. PostgreSQL's own are at most 1 GiB.
@@ -43,6 +50,7 @@ struct Inventory {
     /// The largest first, so that the lanes end together.
     bundles: Vec<Vec<PathBuf>>,
     size: u64,
+    stamps: HashMap<PathBuf, Stamp>,
 }
 
 pub(super) fn take(bench: &Bench, data: &Path, line: &CopyId, term: Term, name: &str) -> Result<Finished> {
@@ -54,7 +62,7 @@ pub(super) fn take(bench: &Bench, data: &Path, line: &CopyId, term: Term, name: 
     // The backup lasts as long as this session, so it fails if the server stops or is promoted meanwhile.
     let session = bench.block_on(Session::local())?;
     bench.block_on(session.execute("select pg_backup_start($1, true)", &[&name])).context("starting the backup")?;
-    let Inventory { folders, bundles, size } = inventory(data)?;
+    let Inventory { folders, bundles, size, stamps } = inventory(data)?;
     bench.progress(|progress| (progress.doing, progress.total) = ("copying the data".into(), size));
 
     let seal = |number: usize, fill: &dyn Fn(&mut Builder<&mut dyn Write>) -> Result<()>| {
@@ -67,16 +75,27 @@ pub(super) fn take(bench: &Bench, data: &Path, line: &CopyId, term: Term, name: 
         })
     };
     let numbered: Vec<_> = bundles.iter().enumerate().collect();
-    let mut objects = bench.in_lanes(&numbered, |(number, files)| {
+    let copied = bench.in_lanes(&numbered, |(number, files)| {
         seal(*number, &|tar| files.iter().try_for_each(|file| append_file(bench, tar, data, file)))
-    })?;
+    });
+    if let Some(page) = copied.as_ref().err().and_then(BadPage::behind) {
+        bail!(bench.block_on(pages::report(page))?);
+    }
+    let mut objects = copied?;
+    findings::clear(FindingReason::DataDamaged).and_then(|()| findings::set_verified(name))?;
 
     // Last, since on a replica it says how far the other files may have come.
     let control = read_steadily(&data.join(CONTROL))?;
+    let before = bench.block_on(Reading::take(&session, |error| tracing::info!("{error:#}")))?;
     let stopped = session.query_one("select lsn, labelfile from pg_backup_stop(false)", &[]);
     let stopped = bench.block_on(stopped).context("ending the backup")?;
     let (stop, label): (PgLsn, String) = (stopped.try_get(0)?, stopped.try_get(1)?);
+    // A replica gives a position that may be older than what its sessions see, and so older than the first reading.
+    let replayed = session.query_one("select case when pg_is_in_recovery() then pg_last_wal_replay_lsn() end", &[]);
+    let stop = bench.block_on(replayed)?.try_get::<_, Option<PgLsn>>(0)?.map_or(stop, |replayed| replayed.max(stop));
     let finished_at = Utc::now().trunc_subsecs(3) + TimeDelta::milliseconds(1);
+    let record = bench.block_on(record(&session, data, before, &stamps))?;
+    let has_contents = record.map(|record| contents::store(bench, line, name, &record)).transpose()?.is_some();
     objects.push(seal(objects.len(), &|tar| {
         for folder in &folders {
             tar.append_data(&mut header(EntryType::Directory, 0), folder, io::empty())?;
@@ -100,7 +119,7 @@ pub(super) fn take(bench: &Bench, data: &Path, line: &CopyId, term: Term, name: 
         size,
         objects,
         memory: None,
-        has_contents: false,
+        has_contents,
     };
     patiently(|| bench.block_on(archive.store.write_json(&Item::Manifest(name.to_owned()).key(line), &manifest)))?;
     bench.progress(|progress| progress.done = size);
@@ -123,7 +142,10 @@ fn inventory(data: &Path) -> Result<Inventory> {
         };
         match metadata.file_type() {
             kind if kind.is_dir() => inventory.folders.push(path),
-            kind if kind.is_file() => files.push((Reverse(metadata.len()), path)),
+            kind if kind.is_file() => {
+                inventory.stamps.insert(path.clone(), stamp(&metadata)?);
+                files.push((Reverse(metadata.len()), path));
+            }
             _ => bail!("{} is a link, as a tablespace is, and what it leads to would not be backed up", path.display()),
         }
     }
@@ -147,7 +169,7 @@ fn append_file(bench: &Bench, tar: &mut Builder<&mut dyn Write>, data: &Path, pa
         other => other?,
     };
     let size = file.metadata()?.len();
-    let contents = BufReader::with_capacity(BUFFER, Counted { bench, inner: file }).chain(io::repeat(0)).take(size);
+    let contents = Counted { bench, inner: Verified::new(file, path) }.chain(io::repeat(0)).take(size);
     let appended = tar.append_data(&mut header(EntryType::Regular, size), path, contents);
     appended.with_context(|| format!("copying {}", path.display()))
 }

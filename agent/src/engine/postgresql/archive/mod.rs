@@ -5,11 +5,15 @@
 //! filling the volume.
 
 mod backup;
+mod contents;
+mod drops;
 mod feed;
 mod replay;
 mod restore;
 mod ship;
 mod slot;
+mod soundness;
+mod target;
 
 use anyhow::Result;
 pub use feed::fetch;

@@ -5,21 +5,20 @@ use std::{
     io::{self, BufWriter, Read, Write},
     os::unix::fs::PermissionsExt,
     path::{Component, Path},
-    process::Command,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
-use shoal_api::{Purpose, RestoreOrder, Term, names};
+use shoal_api::{Purpose, RestoreOrder, Term};
 use shoal_archive::{catalog::Plan, layout::Item};
 
-use super::{backup::Counted, replay, ship::BUFFER};
+use super::{backup::Counted, drops, replay, ship::BUFFER, soundness};
 use crate::{
     archive::{
-        bundle,
-        worker::{Bench, Finished, patiently},
+        bundle, contents,
+        worker::{Bench, Finished, Inconclusive, patiently},
     },
-    engine::postgresql::{Installation, SUPERUSER, import, session::UNDISTURBED, timeline, wal},
+    engine::postgresql::{Installation, import, timeline, wal},
     volume,
 };
 
@@ -31,47 +30,58 @@ const STRIDES_AHEAD: u32 = 16;
 /// Leaves a data directory that was stopped cleanly, on a timeline of its own.
 pub(super) fn restore(bench: &Bench, installation: &Installation, order: &RestoreOrder) -> Result<Finished> {
     let (data, store) = (&installation.data, &bench.archive.store);
-    let (plan, is_drill) = (bundle::choose(bench, order)?, order.purpose == Purpose::Drill);
+    let plan = bundle::choose(bench, order)?;
     let version = &plan.manifest.version;
-    ensure!(
-        version.numbers().next() == Some(installation.major),
-        "backup {} is of version {version}, and this database runs {}; restore it into a new Database, with source",
-        plan.base,
-        installation.major
-    );
+    if version.numbers().next() != Some(installation.major) {
+        bail!(Inconclusive(format!(
+            "backup {} is of version {version}, and this database runs {}; restore it into a new Database, with source",
+            plan.base, installation.major
+        )));
+    }
 
     unpack(bench, data, &plan)?;
     if plan.timeline != Term::FIRST {
         let history = bench.block_on(store.read(&Item::History(plan.timeline).key(&plan.line)))?;
         fs::write(data.join("pg_wal").join(timeline::history_file(plan.timeline)), history)?;
     }
-    let server = replay::replay(bench, installation, &plan)?;
-    if is_drill {
-        bench.progress(|progress| progress.doing = "checking every table and index".into());
-        let mut check = installation.command("pg_amcheck");
-        check.args([
-            "--all",
-            "--install-missing",
-            "--heapallindexed",
-            "--host",
-            names::RUN_DIR,
-            "--username",
-            SUPERUSER,
-        ]);
-        run_check(check.env("PGOPTIONS", UNDISTURBED))?;
+    let checked = if order.purpose == Purpose::Drill {
+        drill(bench, installation, &plan)?
     } else {
+        let next_xid = drops::next_xid(&replay::control(installation)?)?;
+        let server = replay::with(bench, installation, &plan, |replay| replay.finish())?;
+        bench.block_on(drops::take_back(data, &next_xid, plan.time.is_some()))?;
         bench.block_on(import::unsubscribe_all())?;
-    }
-    server.stop()?;
-    if is_drill {
-        run_check(installation.command("pg_checksums").arg("--check").arg(data))?;
-    }
-    volume::sync(data)?;
-
-    let checked = if is_drill { "; pg_amcheck and pg_checksums found nothing wrong" } else { "" };
+        server.stop_for_good(installation)?;
+        volume::sync(data)?;
+        String::new()
+    };
     let summary = format!("restored backup {} and replayed its log{checked}", plan.base);
     bench.progress(|progress| (progress.doing, progress.done) = (summary, progress.total));
     Ok(Finished { end: wal::end(&data.join("pg_wal"), None)?, ..Default::default() })
+}
+
+/// Compares an unpacked backup with what it recorded, replays the rest and checks the result. Returns what it checked.
+fn drill(bench: &Bench, installation: &Installation, plan: &Plan) -> Result<String> {
+    // The replay can pause only ahead of a later record.
+    let record = contents::load(bench, plan)?.filter(|_| plan.manifest.stop.offset < plan.end);
+    let server = replay::with(bench, installation, plan, |replay| {
+        if let Some(record) = &record {
+            let paused = replay.pause_at(plan.manifest.stop.offset)?;
+            bench.block_on(super::contents::check(record, &installation.data))?;
+            paused.stop()?;
+        }
+        replay.finish()
+    })?;
+    bench.progress(|progress| progress.doing = "checking every table and index".into());
+    let unchecked = bench.block_on(soundness::check_relations())?;
+    // A user's function that crashed the server has left it to recover, which no check of the pages can follow.
+    match (server.stop(), unchecked) {
+        (Ok(()), None) => soundness::check_pages(installation)?,
+        (Ok(()), Some(why)) => bail!(soundness::check_pages(installation).map(|()| why)?),
+        (Err(error), why) => bail!(why.unwrap_or(Inconclusive(error.to_string()))),
+    }
+    let compared = if record.is_some() { "; the data matches what the backup recorded" } else { "" };
+    Ok(format!("{compared}; amcheck and pg_checksums found nothing wrong"))
 }
 
 fn unpack(bench: &Bench, data: &Path, plan: &Plan) -> Result<()> {
@@ -114,14 +124,4 @@ pub(super) fn write_file(path: &Path, mut contents: impl Read) -> io::Result<()>
         posix_fadvise(file.get_ref(), 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?;
     }
     file.flush()
-}
-
-/// Its findings name tables and blocks, and no rows.
-fn run_check(command: &mut Command) -> Result<()> {
-    let tool = Path::new(command.get_program()).file_name().unwrap_or_default().display().to_string();
-    let output = command.output().with_context(|| format!("cannot run {tool}"))?;
-    let said = String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into_owned();
-    let first: Vec<&str> = said.lines().map(str::trim).take(4).collect();
-    ensure!(output.status.success(), "{tool} finds the restored data unsound: {}", first.join(" "));
-    Ok(())
 }

@@ -11,7 +11,7 @@ use anyhow::Result;
 use shoal_api::{Account, Applied, Bytes, ImportReport, Parameters, bounded_message};
 use tokio::sync::Mutex;
 
-use super::{Installation, import::Importer, session::Session};
+use super::{Installation, import::Importer, pages, session::Session};
 use crate::{
     children::Children,
     engine::{self, Done, Import, Setting},
@@ -96,6 +96,10 @@ impl engine::Steward for Steward {
 
     async fn flush(&self) -> Result<()> {
         Session::local().await?.run("checkpoint").await
+    }
+
+    async fn verify(&self) -> Result<()> {
+        pages::verify(self.installation.data.clone()).await
     }
 
     async fn usage(&self) -> Result<engine::Usage> {

@@ -10,14 +10,14 @@ use tempfile::TempDir;
 use super::{CONTINUES, OVERWRITES, PAGE, SEGMENT, end, timeline};
 
 /// Where the logs of these tests begin.
-const START: u64 = 8 * SEGMENT;
+pub(in crate::engine::postgresql) const START: u64 = 8 * SEGMENT;
 
 /// Writes records as PostgreSQL lays them out.
-struct Log {
+pub(in crate::engine::postgresql) struct Log {
     folder: TempDir,
     term: Term,
     /// Where the next record goes.
-    at: u64,
+    pub(in crate::engine::postgresql) at: u64,
     /// Where the last one began.
     previous: u64,
     /// The flags of the next page, if a record begins it.
@@ -25,11 +25,11 @@ struct Log {
 }
 
 impl Log {
-    fn new() -> Self {
+    pub(in crate::engine::postgresql) fn new() -> Self {
         Self { folder: tempfile::tempdir().unwrap(), term: Term::FIRST, at: START, previous: START - 64, flags: 0 }
     }
 
-    fn path(&self, address: u64) -> std::path::PathBuf {
+    pub(in crate::engine::postgresql) fn path(&self, address: u64) -> std::path::PathBuf {
         self.folder.path().join(timeline::segment_file(self.term, address))
     }
 
@@ -50,12 +50,16 @@ impl Log {
     }
 
     fn append(&mut self, length: u64, info: u8, manager: u8) -> u64 {
+        self.append_body(&vec![0xa5; length as usize - 24], info, manager)
+    }
+
+    pub(in crate::engine::postgresql) fn append_body(&mut self, body: &[u8], info: u8, manager: u8) -> u64 {
         if self.at.is_multiple_of(PAGE) {
             let flags = std::mem::take(&mut self.flags);
             self.begin_page(flags, 0);
         }
-        let mut record = vec![0xa5; length as usize];
-        record[..4].copy_from_slice(&(length as u32).to_ne_bytes());
+        let mut record = [&[0xa5; 24], body].concat();
+        record[..4].copy_from_slice(&(24 + body.len() as u32).to_ne_bytes());
         record[8..16].copy_from_slice(&self.previous.to_ne_bytes());
         (record[16], record[17]) = (info, manager);
         let checksum = crc32c::crc32c_append(crc32c::crc32c(&record[24..]), &record[..20]);
@@ -75,11 +79,11 @@ impl Log {
     }
 
     /// Appends a record, and returns its end.
-    fn record(&mut self, length: u64) -> u64 {
+    pub(in crate::engine::postgresql) fn record(&mut self, length: u64) -> u64 {
         self.append(length, 0x40, 10)
     }
 
-    fn switch(&mut self) -> u64 {
+    pub(in crate::engine::postgresql) fn switch(&mut self) -> u64 {
         self.at = self.append(24, 0x40, 0).next_multiple_of(SEGMENT);
         self.at
     }

@@ -1,0 +1,122 @@
+//! A drill's checks of a restored copy, which is thrown away afterwards. They tell damage from a check that could not run.
+
+use anyhow::{Context, Result, bail};
+use postgres_protocol::escape::escape_literal;
+use tokio_postgres::error::SqlState;
+
+use crate::{
+    archive::worker::Inconclusive,
+    engine::postgresql::{
+        Installation,
+        session::{Session, lossy, plainly},
+    },
+};
+
+/// Each table and B-tree index that has data. Unlogged ones come back empty.
+const RELATIONS: &str =
+    "select pg_class.oid, relkind = 'i', convert_to(pg_class.oid::regclass::text, getdatabaseencoding())
+    from pg_class left join pg_index on indexrelid = pg_class.oid
+    where relpersistence = 'p' and (relkind in ('r', 'm', 't') and relam = 2
+                                    or relkind = 'i' and relam = 403 and indisvalid and indisready)
+    order by relkind = 'i', pg_class.oid";
+/// Maintenance commands run an index's functions with only pg_catalog in the search path, so a function that calls another
+/// without its schema fails. This gives each the path that its users are likely to have had.
+const PIN_SEARCH_PATHS: &str = "do $$ declare statement text; begin
+    for statement in
+        select format('alter routine %s set search_path = %s, public, %s', pg_proc.oid::regprocedure, pronamespace::regnamespace,
+                      (select string_agg(quote_ident(nspname), ', ') from pg_namespace where nspname !~ '^pg_'))
+        from pg_proc join pg_language on pg_language.oid = prolang
+        where pg_proc.oid >= 16384 and lanname not in ('c', 'internal') and prokind = 'f'
+          and coalesce(array_to_string(proconfig, ' '), '') !~ 'search_path='
+          and exists (select from pg_depend where refclassid = 'pg_proc'::regclass and refobjid = pg_proc.oid
+                                              and classid = 'pg_class'::regclass)
+    loop execute statement; end loop; end $$";
+
+/// The first check that could not run, and how many could not.
+#[derive(Default)]
+struct Unchecked(Option<String>, usize);
+
+impl Unchecked {
+    fn add(&mut self, what: &str, error: &anyhow::Error) {
+        self.0.get_or_insert_with(|| format!("{what}: {error:#}"));
+        self.1 += 1;
+    }
+}
+
+/// Whether an error shows damage, as opposed to a failure of the check itself or of a user's function.
+fn is_damage(error: &tokio_postgres::Error) -> bool {
+    let codes = [SqlState::DATA_CORRUPTED, SqlState::INDEX_CORRUPTED, SqlState::UNDEFINED_FILE];
+    // A user's function can raise any code too, and its error then says where.
+    error
+        .as_db_error()
+        .is_some_and(|said| codes.contains(said.code()) && !said.routine().is_some_and(|name| name.contains("raise")))
+}
+
+/// Checks every table and index with amcheck. It fails on the first damage, and otherwise returns why it could not check
+/// everything, if it could not.
+pub(super) async fn check_relations() -> Result<Option<Inconclusive>> {
+    let mut unchecked = Unchecked::default();
+    for database in Session::local().await?.databases().await? {
+        let (session, schema) = match prepare(&database).await {
+            Ok(prepared) => prepared,
+            Err(error) => {
+                unchecked.add(&format!("database {database}"), &error);
+                continue;
+            }
+        };
+        let heap = format!(
+            "select 'block ' || blkno || ': ' || msg from {schema}.verify_heapam($1::oid, check_toast => true) limit 1"
+        );
+        let index = format!("select '' from {schema}.bt_index_check($1::oid, true) as checked where checked is null");
+        for row in session.query(RELATIONS, &[]).await.map_err(plainly)? {
+            let (oid, is_index): (u32, bool) = (row.try_get(0)?, row.try_get(1)?);
+            let name = format!("{} of database {database}", lossy(row.try_get(2)?));
+            match session.query(if is_index { &index } else { &heap }, &[&oid]).await {
+                Ok(found) => {
+                    if let Some(found) = found.first() {
+                        bail!("amcheck finds {name} damaged, in {}", found.try_get::<_, &str>(0)?);
+                    }
+                }
+                Err(error) if is_damage(&error) => bail!("amcheck finds {name} damaged: {:#}", plainly(error)),
+                Err(error) => unchecked.add(&name, &plainly(error)),
+            }
+        }
+    }
+    let others = if unchecked.1 > 1 { format!(", nor {} more", unchecked.1 - 1) } else { String::new() };
+    Ok(unchecked
+        .0
+        .map(|first| Inconclusive(format!("no damage was found, but amcheck could not check {first}{others}"))))
+}
+
+/// Readies one database for amcheck, and returns a session in it with the extension's schema.
+async fn prepare(database: &str) -> Result<(Session, String)> {
+    let session = Session::inside(database).await?;
+    // They hold their locks.
+    for name in session.texts("select gid from pg_prepared_xacts where database = current_database()", &[]).await? {
+        session.run(&format!("rollback prepared {}", escape_literal(&name))).await?;
+    }
+    session
+        .run("set session_replication_role = replica; create extension if not exists amcheck schema pg_catalog")
+        .await?;
+    session.run(PIN_SEARCH_PATHS).await?;
+    let query = "select extnamespace::regnamespace::text from pg_extension where extname = 'amcheck'";
+    let schema = session.texts(query, &[]).await?.concat();
+    Ok((session, schema))
+}
+
+/// Verifies the checksum of every page of a stopped server.
+pub(super) fn check_pages(installation: &Installation) -> Result<()> {
+    let could_not = || Inconclusive("pg_checksums could not run".into());
+    let output =
+        installation.command("pg_checksums").arg("--check").arg(&installation.data).output().with_context(could_not)?;
+    let said = String::from_utf8_lossy(&output.stderr);
+    let first = said.lines().map(str::trim).take(4).collect::<Vec<_>>().join(" ");
+    match (
+        output.status.success(),
+        said.contains("checksum verification failed") || said.contains("could not read block"),
+    ) {
+        (true, _) => Ok(()),
+        (false, true) => bail!("pg_checksums finds the restored data damaged: {first}"),
+        (false, false) => Err(anyhow::anyhow!(first).context(could_not())),
+    }
+}
