@@ -120,7 +120,7 @@ pub struct ArchiveReport {
     pub restore: Option<JobReport>,
 }
 
-/// How archiving the log fares. It is written at most once in each `delay`, and never while the database is idle.
+/// How archiving the log fares. It is written at most twice in each `delay`, and never while the database is idle.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LogReport {

@@ -79,8 +79,8 @@ pub struct DatabaseSpec {
     pub hibernate: bool,
 }
 
-/// All that a tenant needs to read. Beside Ready, Reconciling and Stalled, its conditions are Degraded (it takes writes
-/// with fewer members than asked for), Archiving, ArchiveExists, RestoreProven, DataIntact, FirewallEnforced,
+/// All that a tenant needs to read. Beside Ready, Reconciling and Stalled, its conditions are Degraded (it takes writes,
+/// but with fewer members than asked for, with damaged data or with failing backups), Archiving, ArchiveExists, RestoreProven, DataIntact, FirewallEnforced,
 /// RestartPending and Suspended.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -154,7 +154,7 @@ pub struct DatabaseStatus {
     /// The size that its volumes have, or are growing to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage_size: Option<Bytes>,
-    /// What waits for a restart or for new members: settings by name, `resources` and `storage`.
+    /// What waits for a restart or for new members: settings by name, `resources`, `storage` and `damaged data`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 272), inner(length(max = 128)))]
     pub pending_restart: Vec<String>,

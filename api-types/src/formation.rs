@@ -232,4 +232,14 @@ pub struct DrillState {
     /// How the last one ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last: Option<DrillResult>,
+    /// Whether a drill before the last one found damage, and none has passed since.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub had_damage: bool,
+}
+
+impl DrillState {
+    /// Whether a drill has found damage, and none has passed since. No backup expires meanwhile.
+    pub fn has_damage(&self) -> bool {
+        self.last.as_ref().is_some_and(|last| last.found_damage() || (self.had_damage && !last.passed))
+    }
 }

@@ -56,7 +56,7 @@ pub struct OperationSpec {
     /// Carries out now the upgrade that a raised `version` calls for. Shoal makes these itself too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub upgrade: Option<Upgrade>,
-    /// Erases one replica's data and clones the leader again.
+    /// Replaces one replica by a new member that clones the leader. The old one goes once the new one is up.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resync: Option<Resync>,
     /// Takes the database back to an earlier state, keeping its addresses, passwords and authority. It serves until the
@@ -68,7 +68,7 @@ pub struct OperationSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recover: Option<Recover>,
     /// How long it may take from its creation, waiting included, before it fails; 1h when left out, and 1d for an
-    /// `update`, a `move`, an `upgrade`, a `restore`, or a `recover` of a database that has backups.
+    /// `update`, a `move`, an `upgrade`, a `resync`, a `restore`, or a `recover` of a database that has backups.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Span>,
     /// Stops it after the step under way, as deleting it does. Finished steps stay done.

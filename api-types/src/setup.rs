@@ -68,7 +68,7 @@ pub struct LogicalDatabase {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 32))]
     pub encoding: Option<String>,
-    /// Destroys it, with all its data. Only taking it off the list does not.
+    /// Destroys it with all its data, once. Only taking it off the list does not.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub drop: bool,
 }

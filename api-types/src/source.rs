@@ -66,7 +66,8 @@ pub struct ArchiveRef {
     /// The name of the Database that wrote it.
     #[schemars(length(max = 253), regex(pattern = NAME))]
     pub name: String,
-    /// That Database's UID; the last of its name when left out.
+    /// That Database's UID, from `kubectl shoal archives`. It defaults to the last of its name, and is required if that
+    /// one did not start from the data of the one before.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64), regex(pattern = r"^[-a-zA-Z0-9]+$"))]
     pub uid: Option<String>,

@@ -46,6 +46,9 @@ pub struct Descriptor {
     pub origin: Option<String>,
     /// The Database was deleted with its volumes, so its name may start empty.
     pub released: bool,
+    /// The Database was restored from an archive of its own name.
+    #[serde(default)]
+    pub continues: bool,
     /// The Bucket that looks after it. Two ObjectStores can name one folder, and only one of their Buckets may prune it.
     pub keeper: String,
 }

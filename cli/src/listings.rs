@@ -3,7 +3,7 @@
 use anyhow::Result;
 use kube::{Api, ResourceExt, api::ListParams};
 use serde::Serialize;
-use shoal_api::{Bucket, Database, Plan, Release, Window};
+use shoal_api::{Backup, Bucket, Conditioned, Database, Plan, READY, Release, Window};
 
 use crate::{
     cluster::{Cluster, if_allowed},
@@ -52,12 +52,10 @@ struct Archive {
 
 pub async fn archives(cluster: &Cluster, name: Option<&str>, format: Option<Format>) -> Result<()> {
     let buckets = Api::<Bucket>::all(cluster.client.clone()).list(&ListParams::default()).await;
+    let databases: Vec<Database> = cluster.list("").await?;
     let mut all: Vec<Archive> = match if_allowed(buckets)? {
-        Some(buckets) => buckets.into_iter().map(of_bucket).collect(),
-        None => {
-            eprintln!("Those of deleted databases are left out, as you may not list Buckets.");
-            cluster.list("").await?.into_iter().map(of_database).collect()
-        }
+        Some(buckets) => buckets.into_iter().map(|bucket| of_bucket(bucket, &databases)).collect(),
+        None => seen_by_tenant(&databases, &cluster.list("").await?),
     };
     all.retain(|one| {
         (cluster.flags.all_namespaces || one.namespace == cluster.namespace)
@@ -80,19 +78,64 @@ pub async fn archives(cluster: &Cluster, name: Option<&str>, format: Option<Form
     })
 }
 
-fn of_bucket(Bucket { spec, status, .. }: Bucket) -> Archive {
+/// A Bucket's windows are read from the store only now and then, so those of a running Database take their place.
+fn of_bucket(Bucket { spec, status, .. }: Bucket, databases: &[Database]) -> Archive {
     let status = status.unwrap_or_default();
     let closed = status.closed_at.is_some();
-    Archive { namespace: spec.namespace, database: spec.database, uid: spec.uid, closed, windows: status.windows }
+    let live = databases.iter().find(|database| !closed && database.uid().as_ref() == Some(&spec.uid));
+    let windows = live.map(windows_of).filter(|windows| !windows.is_empty()).unwrap_or(status.windows);
+    Archive { namespace: spec.namespace, database: spec.database, uid: spec.uid, closed, windows }
 }
 
-fn of_database(database: Database) -> Archive {
-    let status = database.status.clone().unwrap_or_default();
-    Archive {
-        namespace: database.namespace().unwrap_or_default(),
-        database: database.name_any(),
-        uid: database.uid().unwrap_or_default(),
-        closed: false,
-        windows: status.recoverable.into_iter().chain(status.also_recoverable).collect(),
+fn windows_of(database: &Database) -> Vec<Window> {
+    database
+        .status
+        .iter()
+        .flat_map(|status| status.recoverable.iter().chain(&status.also_recoverable))
+        .copied()
+        .collect()
+}
+
+/// Tenants cannot list Buckets. They know an archive from its Database, from a later Database of the same name, or else
+/// from the Backups that are in it, which give a window that the archive has at least.
+fn seen_by_tenant(databases: &[Database], backups: &[Backup]) -> Vec<Archive> {
+    let mut all = Vec::new();
+    for database in databases {
+        let (namespace, name) = (database.namespace().unwrap_or_default(), database.name_any());
+        let archive = |uid, closed, windows| Archive {
+            namespace: namespace.clone(),
+            database: name.clone(),
+            uid,
+            closed,
+            windows,
+        };
+        all.push(archive(database.uid().unwrap_or_default(), false, windows_of(database)));
+        let earlier = database.status.iter().flat_map(|status| &status.earlier_archives);
+        all.extend(earlier.map(|earlier| archive(earlier.uid.clone(), true, vec![earlier.recoverable])));
     }
+    let known = all.len();
+    for backup in backups.iter().filter(|backup| backup.holding(READY).is_some()) {
+        let Some((uid, at)) = backup.status.as_ref().and_then(|status| status.archive.clone().zip(status.finished_at))
+        else {
+            continue;
+        };
+        match all.iter_mut().enumerate().find(|(_, archive)| archive.uid == uid) {
+            Some((index, _)) if index < known => {}
+            Some((_, archive)) => {
+                archive.windows.iter_mut().for_each(|one| (one.from, one.until) = (one.from.min(at), one.until.max(at)))
+            }
+            None => {
+                let (namespace, database) =
+                    (backup.namespace().unwrap_or_default(), backup.spec.database_ref.name.clone());
+                all.push(Archive {
+                    namespace,
+                    database,
+                    uid,
+                    closed: true,
+                    windows: vec![Window { from: at, until: at }],
+                });
+            }
+        }
+    }
+    all
 }

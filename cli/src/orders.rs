@@ -52,7 +52,7 @@ pub enum Order {
         /// Its Plan
         #[arg(long, requires = "into", value_parser = name_of::<Plan>)]
         plan: Option<String>,
-        /// From the archive of a database that is gone or down: the last of its name, or the one of this UID
+        /// From the archive of a database that is gone or down: the last of its name, or the one of this UID from `archives`
         #[arg(long, requires = "into", conflicts_with = "backup", require_equals = true, value_name = "UID")]
         archive: Option<Option<String>>,
         #[command(flatten)]

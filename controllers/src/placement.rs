@@ -120,8 +120,10 @@ pub(crate) fn lack_of_room<'a>(seat: &Seat<'a>) -> Option<&'a str> {
     ["Unschedulable", "Refused"].contains(&ready.reason.as_str()).then_some(&ready.message)
 }
 
-/// The replica to hand over to: if there is a choice, one that is not about to move itself.
+/// The replica to hand over to: if there is a choice, one that is sound and not about to move itself.
 pub(crate) fn successor<'a, 'r>(roster: &'r Roster<'a>, world: &World) -> Option<&'r Seat<'a>> {
     let leader = roster.named_leader().and_then(|leader| leader.node());
-    roster.successors().min_by_key(|seat| (is_on_closed_node(seat, world), !roster.is_up(seat), seat.node() == leader))
+    roster.successors().min_by_key(|seat| {
+        (seat.is_damaged(), is_on_closed_node(seat, world), !roster.is_up(seat), seat.node() == leader)
+    })
 }

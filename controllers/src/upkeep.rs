@@ -56,7 +56,10 @@ pub(crate) fn lacks<'a>(seat: &Seat<'a>, world: &World) -> Vec<(Need, &'a str)> 
         .filter(|resize| resize.to == template.resources && resize.refusal.is_some());
     // A new pod might find no room, and a sole member would then be down.
     let is_sole = world.named::<Formation>(member, member.group()).is_some_and(|formation| formation.spec.members == 1);
+    let is_repairable =
+        seat.is_damaged() && Roster::around(member, world).is_some_and(|roster| roster.has_sound_member());
     let whole = [
+        is_repairable.then_some((Need::Member, "damaged data")),
         is_unfit.then_some((Need::Member, "storage")),
         resize.map(|resize| {
             (if seat.has_ready_pod() && (resize.lacks_room || is_sole) { Need::Member } else { Need::Pod }, "resources")
@@ -174,11 +177,11 @@ fn next<'a>(roster: &Roster<'a>, world: &'a World, now: Time) -> Next<'a> {
         return upgrade(formation, &upgrades, world, now);
     };
 
-    // A repair waits for nothing: a new pod for a member that is down, or a larger volume for one that fills up.
+    // A repair waits for nothing: a new pod for a member that is down, or a new volume for one that fills up or is damaged.
     let is_urgent = |(seat, need): &(&Seat<'a>, Need)| match need {
         Need::Restart => false,
         Need::Pod => !seat.has_ready_pod(),
-        Need::Member => seat.setup_report().is_some_and(|report| report.crowded.is_some()),
+        Need::Member => seat.is_damaged() || seat.setup_report().is_some_and(|report| report.crowded.is_some()),
     };
     let repair = needy().filter(is_urgent).min_by_key(|(seat, _)| roster.is_named_leader(seat));
     if let Some(why) = failure(roster).filter(|_| repair.is_none()) {

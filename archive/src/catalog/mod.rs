@@ -176,6 +176,11 @@ impl Catalog {
         self.lines.is_empty()
     }
 
+    /// Whether both have a line of the same data, as when a Database has taken back another's volumes.
+    pub fn shares_a_line(&self, other: &Self) -> bool {
+        self.lines.iter().any(|line| other.lines.iter().any(|other| other.id == line.id))
+    }
+
     /// How many objects it has.
     pub fn len(&self) -> usize {
         self.lines.iter().map(|line| line.items.len()).sum()

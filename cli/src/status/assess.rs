@@ -4,8 +4,8 @@ use chrono::{TimeDelta, Utc};
 use kube::ResourceExt;
 use serde::Serialize;
 use shoal_api::{
-    ARCHIVING, Condition, Conditioned, DEGRADED, Database, FIREWALL_ENFORCED, READY, RESTART_PENDING, STALLED,
-    SUSPENDED, Truth,
+    ARCHIVING, Condition, Conditioned, DATA_INTACT, DEGRADED, Database, DrillResult, FIREWALL_ENFORCED, READY,
+    RESTART_PENDING, STALLED, SUSPENDED, Truth,
 };
 
 /// How long a database may take to have its first backup.
@@ -59,20 +59,32 @@ pub fn assess(database: &Database) -> Assessment {
     note(State::Down, down, &way_out);
     let stalled = says(STALLED, holds);
     note(State::Stalled, stalled, "Put right what the message names. Any pods that it has run on as they were.");
-    let degraded = says(DEGRADED, holds);
+    let degraded = says(DEGRADED, |one| one.reason == "MembersMissing");
     note(
         State::Degraded,
         degraded,
         &format!("Shoal brings the member back or replaces it. If that lasts, see {logs}."),
     );
+    let found_in_data = says(DATA_INTACT, |one| one.status == Truth::False);
+    note(
+        State::AtRisk,
+        found_in_data,
+        "Follow the message. Until then, queries that read that data may fail or be wrong.",
+    );
     let drill = database.status.as_ref().and_then(|status| status.last_drill.as_ref()).filter(|drill| !drill.passed);
-    let again = "Take a new backup, and try that by giving the annotation shoal.dev/drill a new value.";
-    note(State::AtRisk, drill.map(|drill| format!("its last drill failed: {}", drill.message)).as_ref(), again);
+    let (outcome, what_now) = match drill.is_some_and(DrillResult::found_damage) {
+        true => ("found the backup damaged", "Take a new backup. Shoal then tests that one."),
+        false => {
+            ("could not check the backup", "Remove the cause, and give the annotation shoal.dev/drill a new value.")
+        }
+    };
+    note(State::AtRisk, drill.map(|drill| format!("its last drill {outcome}: {}", drill.message)).as_ref(), what_now);
     let failing = says(ARCHIVING, |one| match &*one.reason {
         "NoObjectStore" | "NoLeader" => false,
         "Starting" | "NoBaseBackup" => Utc::now() - one.last_transition_time > FIRST_BACKUP,
         _ => one.status == Truth::False,
     });
+    let failing = failing.or(says(DEGRADED, |one| one.reason == "BackupsFailing"));
     note(State::AtRisk, failing, "Have a platform engineer look at `kubectl get objectstores`.");
     let open = says(FIREWALL_ENFORCED, |one| one.reason == "Open");
     note(State::AtRisk, open, "Have a platform engineer enforce NetworkPolicy, or turn on Shoal's nodeFirewall.");
@@ -141,6 +153,8 @@ mod tests {
             ("Ready=False/Scaling", State::Changing),
             ("Ready=True/Healthy Archiving=False/NotAdvancing", State::AtRisk),
             ("Ready=True/Healthy Archiving=False/NoBaseBackup", State::AtRisk),
+            ("Ready=True/BackupsFailing Archiving=True/Archiving Degraded=True/BackupsFailing", State::AtRisk),
+            ("Ready=True/DataDamaged DataIntact=False/DataDamaged Degraded=True/DataDamaged", State::AtRisk),
             ("Ready=True/Degraded Archiving=False/NotAdvancing Degraded=True/MembersMissing", State::Degraded),
             ("Ready=False/UnknownPlan Stalled=True/UnknownPlan Degraded=True/MembersMissing", State::Stalled),
             ("Ready=False/UnknownPlan Stalled=True/UnknownPlan Degraded=False/Down", State::Down),

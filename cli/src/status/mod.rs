@@ -10,7 +10,8 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::{ResourceExt, api::ListParams};
 use serde::Serialize;
 use shoal_api::{
-    ARCHIVING, Activity, Conditioned, Database, DatabaseStatus, Engine, Member, Operation, READY, StandbyState, names,
+    ARCHIVING, Activity, Conditioned, Database, DatabaseStatus, EarlierArchive, Engine, Member, Operation, READY,
+    StandbyState, names,
 };
 
 use crate::{
@@ -172,7 +173,12 @@ fn screen(summary: &Summary) -> String {
         (None, why) => format!("no: {}", why.map_or("it has no backups yet", |why| &why.message)),
     };
     let drill = status.last_drill.as_ref().map_or("none yet".into(), |drill| {
-        format!("{} {}", if drill.passed { "passed" } else { "FAILED" }, relative(drill.finished_at))
+        let outcome = match (drill.passed, drill.found_damage()) {
+            (true, _) => "passed",
+            (false, true) => "FAILED",
+            (false, false) => "INCONCLUSIVE",
+        };
+        format!("{outcome} {}", relative(drill.finished_at))
     });
     let expiry =
         |served: &shoal_api::Served| format!("expires {}, at {}", relative(served.not_after), time(served.not_after));
@@ -186,6 +192,9 @@ fn screen(summary: &Summary) -> String {
         ["Certificate:", &status.certificate.as_ref().map(expiry).unwrap_or_default()],
     ] {
         text += &row(cells);
+    }
+    for EarlierArchive { uid, recoverable } in &status.earlier_archives {
+        text += &row(["Earlier archive:", &format!("{uid}, until {}", time(recoverable.until))]);
     }
     for Job { name, progress, message } in summary.operations.iter().flatten() {
         let progress = progress.as_ref().map(|progress| format!(" [{progress}]")).unwrap_or_default();

@@ -41,6 +41,8 @@ pub(super) fn decide(seen: &Observed, now: Time) -> Actions<Backup> {
             verdict
         }
     };
+    let holder = seen.bucket.filter(|bucket| actions.status.bucket.as_deref() == Some(bucket.name()));
+    actions.status.archive = holder.map(|bucket| bucket.spec.uid.clone());
     give(seen, &orders, &mut actions);
     actions.conclude(verdict)
 }
@@ -66,6 +68,8 @@ fn give(seen: &Observed, orders: &Orders, actions: &mut Actions<Backup>) {
                 None => _ = field.take_if(|id| id.contains(&tag)),
             }
         }
+        // It outlasts the Backup, which does not wait for it. Names begin with their time, so the latest order stays.
+        member.spec.verify = member.spec.verify.take().max(orders.verify.clone());
         if member != *seat.member {
             actions.writes.push(Write::Replace(Box::new(member)));
         }

@@ -25,6 +25,8 @@ type Step<T = ()> = Result<T, Verdict>;
 pub(super) struct Orders {
     pub(super) copy: Option<(String, String)>,
     pub(super) mark: Option<(String, String)>,
+    /// Once the data is copied, every member verifies its own for the base backup of this name.
+    pub(super) verify: Option<String>,
 }
 
 /// Is in the name of each of a Backup's orders.
@@ -125,6 +127,7 @@ fn copy(seen: &Observed, roster: &Roster, now: Time, orders: &mut Orders, action
         return begin(roster, seen.backup, 1, None, now, actions);
     };
     if attempt.copied {
+        orders.verify = Some(attempt.id);
         return Ok(());
     }
     queue(seen, |other| !is_copied(other))?;
@@ -138,6 +141,11 @@ fn copy(seen: &Observed, roster: &Roster, now: Time, orders: &mut Orders, action
     let report = seat.archive_report().and_then(|report| report.copy.as_ref()).filter(|report| report.id == attempt.id);
     let Some(report) = report else { return Err(Verdict::waiting("Copying", format!("{member}: starting"))) };
     if let Some(why) = &report.failure {
+        if seat.is_damaged() && !roster.has_sound_member() {
+            let message =
+                format!("{member}: {why}. No other member is sound, so earlier backups are the last good ones");
+            return Err(Verdict::stalled("Failed", message));
+        }
         return retry(roster, seen.backup, &format!("{member}: {why}"), now, actions);
     }
     actions.status.progress = Some(format!("{}%", report.percent()));
@@ -146,6 +154,7 @@ fn copy(seen: &Observed, roster: &Roster, now: Time, orders: &mut Orders, action
     if !roster.traits().has(Feature::Log) {
         actions.status.point.clone_from(&report.result);
     }
+    orders.verify = report.result.as_ref().map(|_| attempt.id.clone());
     report
         .result
         .as_ref()
@@ -165,7 +174,8 @@ fn retry(roster: &Roster, backup: &Backup, why: &str, now: Time, actions: &mut A
     begin(roster, backup, number + 1, Some(why), now, actions)
 }
 
-/// Records an attempt. Replicas take turns, and the leader serves where there is none, and for the last attempt.
+/// Records an attempt. Sound replicas take turns. The leader serves where there is none and, if it is sound, for the last
+/// attempt.
 fn begin(
     roster: &Roster,
     backup: &Backup,
@@ -178,7 +188,8 @@ fn begin(
     if roster.log_report().is_none() {
         return blocked(format!("{} does not archive its log", leader.name()));
     }
-    let replicas: Vec<&Seat> = roster.successors().filter(|seat| seat.has_ready_pod() && number < ATTEMPTS).collect();
+    let replicas = roster.successors().filter(|seat| seat.has_ready_pod() && !seat.is_damaged());
+    let replicas: Vec<&Seat> = replicas.filter(|_| number < ATTEMPTS || leader.is_damaged()).collect();
     let seat = replicas.iter().cycle().nth(usize::from(number) - 1).map_or(leader, |seat| **seat);
     actions.status.attempt = Some(Attempt {
         number,

@@ -41,6 +41,30 @@ fn a_replica_copies_where_there_is_one_and_its_progress_is_shown() {
 }
 
 #[test]
+fn a_backup_avoids_a_damaged_member_and_has_every_member_verify_its_data() {
+    let mut cluster = Cluster::backed_up(json!({"members": 3, "backups": {"schedule": "never"}}), json!({}));
+    cluster.ask(json!({"suspend": true}));
+    cluster.damage(2);
+    cluster.wait(1);
+    cluster.ask_backup("now");
+    cluster.settle();
+    assert_eq!(copying(&cluster), ["orders-3"]);
+    cluster.archive();
+    let id = Some(attempt(&cluster).id);
+    assert!(cluster.world.all::<Member>().all(|member| member.spec.verify == id));
+}
+
+#[test]
+fn a_backup_with_no_sound_member_fails_at_once_and_names_the_page() {
+    let mut cluster = begun(1);
+    cluster.damage(1);
+    report(&mut cluster, JobReport { failure: Some("block 7 fails its checksum".into()), ..Default::default() });
+    assert!(cluster.get::<Backup>("now").holding(STALLED).unwrap().message.contains("block 7"));
+    assert_eq!(cluster.names::<Member>(), ["orders-1"]);
+    assert_eq!(cluster.ready::<shoal_api::Database>(NAME).reason, "DataDamaged");
+}
+
+#[test]
 fn an_agents_word_does_not_complete_a_backup_that_the_store_lacks() {
     let mut cluster = begun(1);
     cluster.store.is_lacking = true;

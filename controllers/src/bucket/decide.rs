@@ -78,10 +78,10 @@ impl Observed<'_> {
         };
         let own =
             self.roster.as_ref().filter(|roster| roster.formation.spec.bucket.as_deref() == Some(self.bucket.name()));
-        let drill = own.and_then(|roster| roster.formation.status.as_ref()?.drill.as_ref()?.last.as_ref());
+        let drill = own.and_then(|roster| roster.formation.status.as_ref()?.drill.as_ref());
         self.neighbours.iter().any(is_reader)
             || own.is_some_and(|roster| !roster.asides.is_empty())
-            || drill.is_some_and(shoal_api::DrillResult::found_damage)
+            || drill.is_some_and(shoal_api::DrillState::has_damage)
     }
 }
 

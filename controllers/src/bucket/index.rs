@@ -17,14 +17,16 @@ pub(super) struct Owner {
     pub(super) name: String,
     pub(super) uid: String,
     origin: Option<String>,
+    continues: bool,
     /// The Bucket that speaks for it.
     pub(super) bucket: String,
 }
 
 impl From<&Bucket> for Owner {
     fn from(bucket: &Bucket) -> Self {
-        let BucketSpec { namespace, database: name, uid, origin, .. } = bucket.spec.clone();
-        Self { namespace, name, uid, origin, bucket: bucket.name().to_owned() }
+        let BucketSpec { namespace, database: name, uid, origin, source, .. } = bucket.spec.clone();
+        let continues = source.is_some_and(|source| source.database == name);
+        Self { namespace, name, uid, origin, continues, bucket: bucket.name().to_owned() }
     }
 }
 
@@ -69,7 +71,7 @@ impl Owner {
     /// Makes sure of both descriptors, with this Bucket as the archive's keeper. A new archive gets `recovery_key`.
     pub(super) async fn enrol(&self, store: &Store, recovery_key: String, released: bool) -> Result<Descriptor> {
         let found = self.descriptor(store).await?;
-        let Self { namespace, name, uid, origin, bucket: keeper } = self.clone();
+        let Self { namespace, name, uid, origin, continues, bucket: keeper } = self.clone();
         let created_at = Utc::now().trunc_subsecs(3);
         let new = Descriptor {
             format: FORMAT,
@@ -80,6 +82,7 @@ impl Owner {
             recovery_key,
             origin,
             released,
+            continues,
             keeper: keeper.clone(),
         };
         let wanted =

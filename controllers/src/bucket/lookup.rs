@@ -12,6 +12,7 @@ use shoal_archive::{
 
 use super::index;
 use crate::{
+    meta,
     runtime::{Errand, Outside},
     stores::Address,
 };
@@ -59,6 +60,27 @@ impl Errand for Search {
 
 async fn read(store: &Store, archive: &Descriptor, goal: &Goal) -> Result<Catalog> {
     Ok(Catalog::read(&store.within(&layout::archive_folder(&archive.uid)), goal).await?)
+}
+
+/// What to choose between, if the first of these archives, which has this `catalog`, holds other data than the one before
+/// it. Whoever deleted a Database by mistake and applied it again wants the older, and would get an empty database.
+async fn choices(store: &Store, known: &[Descriptor], catalog: &Catalog) -> Result<Option<String>> {
+    let Some((newest, older)) = known.split_first() else { return Ok(None) };
+    let describe = |archive: &Descriptor, catalog: &Catalog| {
+        let window =
+            catalog.windows().first().map(|window| format!(" and restorable up to {}", meta::show(window.until)));
+        format!("{}, begun at {}{}", archive.uid, meta::show(archive.created_at), window.unwrap_or_default())
+    };
+    for other in older.iter().take(RIVALS) {
+        let earlier = read(store, other, &Goal::default()).await?;
+        if !earlier.windows().is_empty() {
+            let (new, old) = (describe(newest, catalog), describe(other, &earlier));
+            let message =
+                format!("two archives of that name hold different data, so give the uid of one: {new}; or {old}");
+            return Ok((!catalog.shares_a_line(&earlier)).then_some(message));
+        }
+    }
+    Ok(None)
 }
 
 impl Search {
@@ -135,6 +157,10 @@ impl Search {
                 return Ok(Err(format!(
                     "two databases of that name ran at the same time, so give the uid of one{others}"
                 )));
+            }
+            let is_unspecific = request.uid.is_none() && request.goal.time.is_none() && !descriptor.continues;
+            if is_unspecific && let Some(choices) = choices(&store, &known[index..], &catalog).await? {
+                return Ok(Err(choices));
             }
             if let Err(error) = address.keys(outside).await?.archive_key(
                 &descriptor.recovery_key,

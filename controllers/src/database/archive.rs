@@ -2,8 +2,8 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use shoal_api::{
-    ARCHIVING, ArchivePolicy, Bucket, BucketSpec, Conditioned, Database, FormationSpec, PlanSpec, READY,
-    RESTORE_PROVEN, Shape, SourceRequest, Span, Truth,
+    ARCHIVING, ArchivePolicy, Bucket, BucketSpec, Conditioned, Database, EarlierArchive, FormationSpec, MAX_WINDOWS,
+    PlanSpec, READY, RESTORE_PROVEN, Shape, SourceRequest, Span, Truth,
 };
 
 use super::{Observed, origin, resolve};
@@ -92,6 +92,7 @@ pub(super) fn bucket(database: &Database, spec: &FormationSpec, source: Option<&
 
 /// Adds the windows, the schedule, the last drill and their conditions.
 pub(super) fn report(seen: &Observed, actions: &mut Actions<Database>) {
+    actions.status.earlier_archives = earlier_archives(seen);
     let Some(roster) = seen.roster.as_ref().filter(|roster| roster.formation.spec.archive.is_some()) else {
         let plan = &seen.database.spec.plan;
         let note = match seen.plan.map(|plan| &plan.spec.object_store) {
@@ -138,6 +139,15 @@ pub(super) fn report(seen: &Observed, actions: &mut Actions<Database>) {
     }
     let archiving = archiving(seen, roster, bucket, is_covered);
     actions.conditions.push((ARCHIVING, archiving.is_ok(), archiving.unwrap_or_else(|why| why)));
+}
+
+fn earlier_archives(seen: &Observed) -> Vec<EarlierArchive> {
+    let mut others: Vec<_> = seen.buckets.iter().filter(|bucket| bucket.spec.uid != seen.database.id()).collect();
+    others.sort_by_key(|bucket| std::cmp::Reverse(bucket.created()));
+    let restorable = others.into_iter().filter_map(|bucket| {
+        Some(EarlierArchive { uid: bucket.spec.uid.clone(), recoverable: *bucket.status.as_ref()?.windows.first()? })
+    });
+    restorable.take(MAX_WINDOWS).collect()
 }
 
 fn archiving(seen: &Observed, roster: &Roster, bucket: Option<&Bucket>, is_covered: bool) -> Result<Note, Note> {

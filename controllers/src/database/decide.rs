@@ -7,7 +7,7 @@ use shoal_api::{
 };
 
 use super::{
-    Observed, admission, archive, changes, health, integrity, origin, progress, reach, resolve, storage, version,
+    Observed, admission, archive, changes, health, integrity, origin, progress, reach, resolve, setup, storage, version,
 };
 use crate::{
     bindings,
@@ -68,9 +68,10 @@ pub(super) fn decide(seen: &Observed, now: Time) -> Actions<Database> {
     actions.conditions =
         vec![(DEGRADED, health.degraded.0, health.degraded.1), (SUSPENDED, database.spec.suspend, suspended)];
     archive::report(seen, &mut actions);
-    integrity::report(seen, &mut actions);
     let verdict = progress::report(seen, health.verdict, &mut actions);
     let verdict = changes::report(seen, verdict, now, &mut actions);
+    let verdict = integrity::report(seen, verdict, now, &mut actions);
+    actions.status.dropped_databases = setup::dropped(seen);
     actions.conclude(match resolved {
         Err(verdict) => verdict,
         Ok(_) if changing => Verdict::waiting("Applying", "passing the spec on to the members"),

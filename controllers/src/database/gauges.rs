@@ -1,16 +1,23 @@
 //! A Database's conditions, as metrics.
 
-use shoal_api::{ARCHIVING, Conditioned, DEGRADED, Database, STALLED, Truth};
+use shoal_api::{ARCHIVING, Conditioned, DATA_INTACT, DEGRADED, Database, STALLED, Truth};
 
 use crate::runtime::Gauge;
 
 pub(super) fn of(database: &Database) -> Vec<Gauge> {
     let holds = |kind| database.condition(kind).is_some_and(|condition| condition.status == Truth::True);
     let gauge = |name, help, value: bool| Gauge { name, help, value: value.into() };
-    let is_down = database.condition(DEGRADED).is_some_and(|degraded| degraded.reason == "Down");
+    let has_reason = |kind, reason| database.condition(kind).is_some_and(|condition| condition.reason == reason);
+    let is_down = has_reason(DEGRADED, "Down");
+    let is_damaged = has_reason(DATA_INTACT, "DataDamaged") || has_reason(DATA_INTACT, "IndexMismatch");
     let mut gauges = vec![
         gauge("shoal_database_down", "1 if a database takes no writes, and should.", is_down),
-        gauge("shoal_database_degraded", "1 if it takes writes with fewer members than asked for.", holds(DEGRADED)),
+        gauge(
+            "shoal_database_degraded",
+            "1 if it takes writes with fewer members than asked for.",
+            has_reason(DEGRADED, "MembersMissing"),
+        ),
+        gauge("shoal_database_damaged", "1 if a member has found damaged data or a wrong index.", is_damaged),
         gauge("shoal_database_stalled", "1 if it needs a person.", holds(STALLED)),
     ];
     if database.condition(ARCHIVING).is_some_and(|archiving| archiving.reason != "NoObjectStore") {

@@ -43,6 +43,9 @@ pub(super) fn resolve(
         check_owners(seen, &databases, running)?;
     }
 
+    let dropped = database.status.as_ref().map(|status| &status.dropped_databases);
+    databases.retain(|one| !(one.drop && dropped.is_some_and(|dropped| dropped.contains(&one.name))));
+
     let is_imported = database
         .status
         .as_ref()
@@ -67,6 +70,27 @@ pub(super) fn resolve(
         plaintext: plan.allow_plaintext || had.is_some_and(|had| had.plaintext),
         import,
     })
+}
+
+/// The entries with `drop: true` that the engine has confirmed. They are left out of the setup from then on, so that they do
+/// not drop again what a restore brings back.
+pub(super) fn dropped(seen: &Observed) -> Vec<String> {
+    let Some(status) = &seen.database.status else { return Vec::new() };
+    let running = seen.roster.as_ref().map(|roster| &roster.formation.spec.setup);
+    let confirmed = running.filter(|running| running.revision == status.revision);
+    let is_done = |one: &&LogicalDatabase| {
+        status.dropped_databases.contains(&one.name)
+            || confirmed.is_some_and(|setup| setup.databases.iter().any(|other| other.drop && other.name == one.name))
+    };
+    seen.database
+        .spec
+        .shape
+        .databases
+        .iter()
+        .filter(|one| one.drop)
+        .filter(is_done)
+        .map(|one| one.name.clone())
+        .collect()
 }
 
 /// Clients' Secrets name the first database, so another takes that place only once it has left the list.

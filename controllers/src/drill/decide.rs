@@ -18,6 +18,8 @@ use crate::{
 
 /// Another database's drill ends without waking this one.
 const QUEUE_POLL: Duration = Duration::from_secs(2);
+/// How long after a base backup an unscheduled drill of it is due.
+const AFTER_BACKUP: Duration = Duration::from_secs(30);
 /// A scratch volume on a dead node holds a place in the queue for no longer.
 const CLEAN_UP: Duration = Duration::from_secs(120);
 
@@ -50,6 +52,7 @@ pub(super) fn decide(seen: &Observed, now: Time) -> Actions<Formation> {
                 if let Some((outcome, message)) = run(seen, policy, scratch, started_at, now, &mut actions) {
                     let took = Span(Duration::from_secs((now - started_at).num_seconds().unsigned_abs()));
                     let (finished_at, message) = (now.trunc_subsecs(3), bounded_message(message));
+                    state.had_damage = recorded.has_damage() && outcome != DrillOutcome::Sound;
                     let (passed, outcome) = (outcome == DrillOutcome::Sound, Some(outcome));
                     (state.started_at, state.last) =
                         (None, Some(DrillResult { passed, outcome, finished_at, took, message }));
@@ -75,7 +78,8 @@ pub(super) fn decide(seen: &Observed, now: Time) -> Actions<Formation> {
     actions.conclude(verdict)
 }
 
-/// Joins the queue when the schedule or a person asks, and there is something to restore.
+/// Joins the queue when the schedule or a person asks, and there is something to restore. With a schedule, the first backup
+/// is tested at once, and so is the first after a drill that found damage.
 fn enqueue(
     seen: &Observed,
     policy: &ArchivePolicy,
@@ -91,8 +95,11 @@ fn enqueue(
     };
     state.schedule = timetable.resume(state.schedule.as_ref(), now);
     let is_due = state.schedule.as_ref().is_some_and(|schedule| actions.reached(schedule.next, now));
+    let is_untested = |at: &Time| state.last.as_ref().is_none_or(|last| last.found_damage() && last.finished_at < *at);
+    let untested = seen.backed_up_at.filter(is_untested).filter(|_| state.schedule.is_some());
+    let is_due = is_due || untested.is_some_and(|at| actions.reached(at + AFTER_BACKUP, now));
     let asked = database.annotation(names::DRILL_ANNOTATION).map(meta::digest);
-    if (is_due || (asked.is_some() && asked != state.asked)) && seen.has_backup {
+    if (is_due || (asked.is_some() && asked != state.asked)) && seen.backed_up_at.is_some() {
         (state.schedule, state.asked, state.queued_at) = (timetable.after(now), asked, Some(now.trunc_subsecs(3)));
     }
 }
@@ -111,7 +118,8 @@ fn run(
     if let Some(report) = report.filter(|report| report.result.is_some() || report.failure.is_some()) {
         return Some(match report.failure.clone() {
             None => (DrillOutcome::Sound, report.summary()),
-            Some(why) if report.inconclusive => (DrillOutcome::Inconclusive, why),
+            // A restore in place or an upgrade has replaced the data meanwhile, and that has no backup yet.
+            Some(why) if report.inconclusive || seen.backed_up_at.is_none() => (DrillOutcome::Inconclusive, why),
             Some(why) => (DrillOutcome::Damaged, why),
         });
     }

@@ -4,8 +4,10 @@ mod decide;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Arc;
+
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
-use shoal_api::{Backup, Bucket, Database, Formation, FormationStatus, RESTORE_PROVEN, Time, names};
+use shoal_api::{Backup, Bucket, Database, DrillOutcome, Formation, FormationStatus, RESTORE_PROVEN, Time, names};
 
 use crate::{
     backups::{self, Outcome},
@@ -25,8 +27,8 @@ pub struct Observed<'a> {
     roster: Roster<'a>,
     /// `None` once it is being deleted.
     database: Option<&'a Database>,
-    /// Whether a backup is known to have been completed.
-    has_backup: bool,
+    /// When the present data's newest base backup was completed, if it is known to have one.
+    backed_up_at: Option<Time>,
     /// The scratch member's claim.
     claim: Option<&'a PersistentVolumeClaim>,
     /// Whether it is in the fleet's queue, and far enough ahead to run.
@@ -67,9 +69,17 @@ impl Controller for DrillController {
     fn gather<'a>(&'a self, formation: &'a Formation, world: &'a World) -> Observed<'a> {
         let name = formation.spec.bucket.as_deref();
         let bucket = name.and_then(|name| world.named::<Bucket>(formation, name));
-        let is_done = |backup: &Backup| {
-            backups::bucket_of(backup) == name && matches!(backups::outcome(backup), Outcome::Done(_))
+        let roster = Roster::gather(formation, world);
+        let lineage = roster.register().and_then(|register| register.lineage.as_ref());
+        let is_done = |backup: &&Arc<Backup>| {
+            let is_of_line = matches!(backups::outcome(backup), Outcome::Done(point) if Some(&point.line) == lineage);
+            backups::bucket_of(backup) == name && !backup.spec.log_only && is_of_line
         };
+        let completed =
+            world.beside::<Backup>(formation).iter().filter(is_done).filter_map(|one| backups::finished_at(one));
+        let surveyed =
+            bucket.and_then(|bucket| bucket.status.as_ref()).filter(|status| status.covered.as_ref() == lineage);
+        let backed_up_at = completed.max().or(surveyed.and_then(|status| Some(status.windows.first()?.from)));
         let own = place(formation);
         let fills_cap = |counts: &dyn Fn(&Formation) -> bool| {
             world.all::<Formation>().filter(|other| other.id() != formation.id() && counts(other)).count()
@@ -77,12 +87,9 @@ impl Controller for DrillController {
         };
         let is_ahead = |other: &Formation| is_running(other) || place(other).is_some_and(|other| Some(other) < own);
         Observed {
-            roster: Roster::gather(formation, world),
+            roster,
             database: world.named::<Database>(formation, formation.name()).filter(|database| !database.is_deleting()),
-            has_backup: bucket
-                .and_then(|bucket| bucket.status.as_ref())
-                .is_some_and(|status| !status.windows.is_empty())
-                || world.beside::<Backup>(formation).iter().any(|backup| is_done(backup)),
+            backed_up_at,
             claim: world.named(formation, &names::drill_member(formation.name())),
             has_turn: own.is_some() && !fills_cap(&is_ahead),
             is_crowded: is_running(formation) && fills_cap(&is_running),
@@ -105,8 +112,13 @@ impl Controller for DrillController {
         vec![
             gauge(
                 "shoal_drill_failed",
-                "1 if a database's last drill failed, and 0 if it passed.",
-                (!last.passed).into(),
+                "1 if a database's last drill found its backup damaged.",
+                last.found_damage().into(),
+            ),
+            gauge(
+                "shoal_drill_inconclusive",
+                "1 if its last drill could not check the backup.",
+                (last.outcome == Some(DrillOutcome::Inconclusive)).into(),
             ),
             gauge("shoal_drill_seconds", "How long its last drill took.", last.took.0.as_secs_f64()),
             gauge("shoal_drill_timestamp_seconds", "When its last drill ended.", last.finished_at.timestamp() as f64),

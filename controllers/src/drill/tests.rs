@@ -1,17 +1,44 @@
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use serde_json::json;
-use shoal_api::{Conditioned, Database, DrillResult, Formation, Member, READY, RESTORE_PROVEN, Truth};
+use shoal_api::{
+    Conditioned, DEGRADED, Database, DrillOutcome, DrillResult, Formation, Member, READY, RESTORE_PROVEN, Truth,
+};
 
 use crate::{fixture::*, meta::Meta};
 
 const SCRATCH: &str = "orders-drill";
 
-fn due() -> Cluster {
+fn planned(schedule: &str) -> Cluster {
     let spec = json!({"members": 1, "backups": {"schedule": "never"}});
-    let mut cluster = Cluster::backed_up(spec, json!({"drills": {"schedule": "0 9 * * *", "timeout": "10m"}}));
-    cluster.wait(3599);
+    Cluster::backed_up(spec, json!({"drills": {"schedule": schedule, "timeout": "10m"}}))
+}
+
+fn runs_in(cluster: &mut Cluster, seconds: i64) -> bool {
+    cluster.wait(seconds);
     cluster.settle();
-    assert!(cluster.find::<Member>(SCRATCH).is_none());
+    cluster.find::<Member>(SCRATCH).is_some()
+}
+
+/// Removes what the scratch member owned.
+fn collect(cluster: &mut Cluster) {
+    cluster.remove::<PersistentVolumeClaim>(SCRATCH);
+    cluster.remove::<Pod>(SCRATCH);
+}
+
+fn end(cluster: &mut Cluster, failure: Option<&str>) {
+    cluster.wait(1);
+    cluster.restored(SCRATCH, failure);
+    cluster.settle();
+    collect(cluster);
+    cluster.settle();
+}
+
+/// Its first drill has passed, and its scheduled one is due.
+fn due() -> Cluster {
+    let mut cluster = planned("0 9 * * *");
+    assert!(!runs_in(&mut cluster, 29) && runs_in(&mut cluster, 1));
+    end(&mut cluster, None);
+    assert!(!runs_in(&mut cluster, 3568));
     cluster.wait(1);
     cluster
 }
@@ -40,6 +67,40 @@ fn a_drill_records_its_result_and_its_time_and_leaves_the_database_alone() {
 }
 
 #[test]
+fn a_plan_without_drills_has_no_first_drill_either() {
+    assert!(!runs_in(&mut planned("never"), 86_400));
+}
+
+#[test]
+fn damage_degrades_the_database_once_and_the_next_backup_is_tested_at_once() {
+    let mut cluster = due();
+    cluster.settle();
+    cluster.wait(1);
+    cluster.restored(SCRATCH, Some("object 7 is damaged"));
+    cluster.step("drill");
+    let warned =
+        |cluster: &Cluster| Vec::from_iter(cluster.plan("database", NAME).warnings.into_iter().map(|one| one.reason));
+    assert_eq!(warned(&cluster), ["DrillFailed"]);
+    cluster.settle();
+    collect(&mut cluster);
+    assert!(!runs_in(&mut cluster, 60) && warned(&cluster).is_empty());
+    assert_eq!(cluster.ready::<Database>(NAME).reason, "DrillFailed");
+    assert!(cluster.get::<Database>(NAME).holding(DEGRADED).is_some());
+
+    cluster.ask_backup("new");
+    cluster.archive();
+    assert!(runs_in(&mut cluster, 30));
+    let holds = |cluster: &Cluster| cluster.get::<Formation>(NAME).status.clone().unwrap().drill.unwrap().has_damage();
+    runs_in(&mut cluster, 600);
+    assert!(last(&cluster).outcome == Some(DrillOutcome::Inconclusive) && holds(&cluster));
+    collect(&mut cluster);
+    assert!(runs_in(&mut cluster, 86_400));
+    end(&mut cluster, None);
+    assert!(!holds(&cluster));
+    assert_eq!(cluster.ready::<Database>(NAME).reason, "Healthy");
+}
+
+#[test]
 fn a_scratch_volume_goes_with_its_member() {
     let mut cluster = due();
     cluster.settle();
@@ -47,12 +108,14 @@ fn a_scratch_volume_goes_with_its_member() {
 }
 
 #[test]
-fn a_drill_that_never_ends_fails_at_its_timeout() {
+fn a_drill_that_never_ends_is_inconclusive_at_its_timeout() {
     let mut cluster = due();
     cluster.settle();
     cluster.wait(600);
     cluster.settle();
     assert!(!last(&cluster).passed && last(&cluster).message.contains("not done within 10m"));
+    assert_eq!((last(&cluster).outcome, last(&cluster).found_damage()), (Some(DrillOutcome::Inconclusive), false));
+    assert_eq!(cluster.get::<Database>(NAME).condition(RESTORE_PROVEN).unwrap().reason, "DrillInconclusive");
 }
 
 /// Two other databases begin drills, for which they queued at this time.

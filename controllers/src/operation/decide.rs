@@ -43,7 +43,7 @@ pub(super) fn decide(seen: &Observed, now: Time) -> Actions<Operation> {
 
     let is_archived = seen.roster.as_ref().is_some_and(|roster| roster.formation.spec.archive.is_some());
     let may_restore = operation.spec.restore.is_some() || (operation.spec.recover.is_some() && is_archived);
-    let may_clone = matches!(operation.spec.job(), Some(Job::Update | Job::Move | Job::Upgrade));
+    let may_clone = matches!(operation.spec.job(), Some(Job::Update | Job::Move | Job::Upgrade | Job::Resync));
     let timeout = operation.spec.timeout.unwrap_or(if may_restore || may_clone { COPY_TIMEOUT } else { TIMEOUT });
     let mut verdict = run(seen, now, &mut actions);
     if let Verdict::Waiting(last) = &verdict {

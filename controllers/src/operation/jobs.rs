@@ -4,11 +4,11 @@
 use std::collections::BTreeSet;
 
 use shoal_api::{
-    CopyId, Durability, Goal, Operation, OperationSpec, PodOrder, Recover, Report, Restart, Restoring, Resync, Slot,
-    Switchover, Time, Update,
+    CopyId, Goal, Operation, OperationSpec, PodOrder, Recover, Report, Restart, Restoring, Slot, Switchover, Time,
+    Update,
 };
 
-use super::{Observed, handover, relocate, restore, staging, update, upgrade, upgrade_in_place};
+use super::{Observed, handover, relocate, restore, resync, staging, update, upgrade, upgrade_in_place};
 use crate::{
     meta::{self, Meta},
     placement,
@@ -46,7 +46,9 @@ pub(super) fn advance(
         }
         OperationSpec { update: Some(job), .. } => return update::update(job, seen, roster, slot, now, actions),
         OperationSpec { switchover: Some(job), .. } => switchover(job, seen, roster, slot, now, actions),
-        OperationSpec { resync: Some(job), .. } => resync(job, roster, slot),
+        OperationSpec { resync: Some(job), .. } => {
+            resync::resync(job, seen, roster, slot, now, actions).unwrap_or_else(|unfinished| unfinished)
+        }
         OperationSpec { restore: Some(job), .. } => restore::restore(job, seen, roster, slot, now, actions),
         OperationSpec { recover: Some(job), .. } => recover(job, seen, roster, slot),
         _ => Verdict::stalled("UnknownJob", "it asks for nothing that this manager can do"),
@@ -183,35 +185,6 @@ fn restart(
     }
     slot.restarting = Some(next.name().into());
     progress(running(format!("restarting {}", next.name())), old.len())
-}
-
-fn resync(job: &Resync, roster: &Roster, slot: &mut Slot) -> Verdict {
-    let name = job.member.as_str();
-    let Some(seat) = roster.seat(name) else { return unknown_member("resync.member", name, roster) };
-    let is_fresh = slot.discard.is_some() && seat.copy() != slot.discard.as_ref();
-    if is_fresh && roster.is_up(&seat) {
-        return done(format!("{name} holds a fresh copy"));
-    }
-    if !is_fresh && roster.is_named_leader(&seat) {
-        let way_out = if roster.seats.len() > 1 { "; apply a switchover first" } else { "" };
-        return Verdict::stalled("IsLeader", format!("{name} leads, so it has no one to clone{way_out}"));
-    }
-    if slot.discard.is_none() {
-        let Some(copy) = seat.copy() else { return blocked(format!("{name} has not said what its volume holds")) };
-        if roster.leader_report().is_none() {
-            return blocked("there is no leader to clone");
-        }
-        if let Err(why) = roster.may_go_down(&seat) {
-            return blocked(why);
-        }
-        let spec = &roster.formation.spec;
-        if spec.durability == Durability::Strict && spec.members == 2 && roster.is_up(&seat) {
-            let message = format!("every commit would wait until {name} is cloned; raise members to 3 first");
-            return Verdict::stalled("OnlyReplica", message);
-        }
-        slot.discard = Some(copy.clone());
-    }
-    running(format!("cloning the leader to {name}"))
 }
 
 fn recover(job: &Recover, seen: &Observed, roster: &Roster, slot: &mut Slot) -> Verdict {

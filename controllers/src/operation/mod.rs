@@ -6,6 +6,7 @@ mod jobs;
 mod newcomers;
 mod relocate;
 mod restore;
+mod resync;
 mod staging;
 #[cfg(test)]
 mod tests;

@@ -51,6 +51,11 @@ fn prepare(
             ),
         });
     };
+    if let Some(name) = spec.setup.databases.iter().find(|database| database.drop).map(|database| &database.name) {
+        return Err(blocked(format!(
+            "database {name:?} is still to be dropped, and would be after the restore too; remove its entry if this lasts"
+        )));
+    }
     let find = |name: &str| seen.backups.iter().find(|backup| backup.name() == name);
     let mut goal = Goal::default();
     let has_log = roster.traits().has(Feature::Log);

@@ -178,10 +178,13 @@ pub(super) fn finish_replacing(
     };
     let others = || roster.seats.iter().filter(|seat| seat.name() != name && !seat.member.spec.retiring);
     let is_whole = others().filter(|seat| roster.is_up(seat)).count() >= wanted;
-    let successor = roster
-        .successors()
-        .min_by_key(|seat| (placement::is_on_closed_node(seat, seen.world), upkeep::need(seat, seen.world)));
-    if let Some(successor) = successor.filter(|_| is_whole && roster.is_named_leader(&old)) {
+    let successor = roster.successors().min_by_key(|seat| {
+        (seat.is_damaged(), placement::is_on_closed_node(seat, seen.world), upkeep::need(seat, seen.world))
+    });
+    // The new member clones the leader, which must therefore be sound.
+    let is_leader_damaged = roster.named_leader().is_some_and(|leader| leader.is_damaged());
+    let is_due = |next: &&Seat| (is_whole && roster.is_named_leader(&old)) || (is_leader_damaged && !next.is_damaged());
+    if let Some(successor) = successor.filter(is_due) {
         return Err(handover::begin(successor, seen, roster, slot, now, actions));
     }
     slot.pause = None;

@@ -207,6 +207,13 @@ impl<'a> Roster<'a> {
         self.seats.iter().filter(|seat| self.keeps_up(seat) && self.votes(seat) && !seat.member.spec.retiring)
     }
 
+    /// Whether a damaged member can be rebuilt: some member holds all the data, and has found no damage in it.
+    pub fn has_sound_member(&self) -> bool {
+        let may_vote =
+            |seat: &Seat| self.register().is_some_and(|register| register.quorum.includes_member(seat.name()));
+        self.seats.iter().any(|seat| !seat.is_damaged() && may_vote(seat) && !seat.member.spec.retiring)
+    }
+
     /// Whether it is hibernated to the end: no member has a pod, and the archive has the whole log.
     pub fn is_asleep(&self) -> bool {
         self.formation.spec.hibernate && self.seats.iter().all(|seat| seat.member.spec.hibernate && seat.pod.is_none())

@@ -4,8 +4,8 @@ use std::net::IpAddr;
 
 use k8s_openapi::api::core::v1::{Pod, PodCondition};
 use shoal_api::{
-    ArchiveReport, Conditioned, CopyId, DataFinding, JobReport, Member, Purpose, READY, Report, SetupReport, Term,
-    Time, Truth,
+    ArchiveReport, Conditioned, CopyId, DataFinding, FindingReason, JobReport, Member, Purpose, READY, Report,
+    SetupReport, Term, Time, Truth,
 };
 
 use crate::meta::Meta;
@@ -48,6 +48,11 @@ impl<'a> Seat<'a> {
     /// The faults that it has found in its data.
     pub fn findings(&self) -> &'a [DataFinding] {
         self.setup_report().map_or(&[], |report| &report.findings)
+    }
+
+    /// Whether data on its volume fails its checksum.
+    pub fn is_damaged(&self) -> bool {
+        self.findings().iter().any(|finding| finding.reason == FindingReason::DataDamaged)
     }
 
     /// What it says about the restore that it is ordered to do.

@@ -119,6 +119,8 @@ pub struct Actions<P: Conditioned> {
     pub conditions: Vec<(&'static str, bool, Note)>,
     /// Events, published once the writes have succeeded.
     pub events: Vec<Note>,
+    /// Warning Events, published once the status is written, so that a decision can tell from the status what is new.
+    pub warnings: Vec<Note>,
     /// Stages to record, once the writes have succeeded.
     pub timings: Vec<Timing>,
     /// When to decide again if nothing changes before.
@@ -136,6 +138,7 @@ impl<P: Conditioned> Default for Actions<P> {
             status: P::Status::default(),
             conditions: Vec::new(),
             events: Vec::new(),
+            warnings: Vec::new(),
             timings: Vec::new(),
             wake_after: None,
         }

@@ -96,6 +96,8 @@ pub struct Pass {
     pub news: Option<Verdict>,
     /// Events to publish once the writes have succeeded.
     pub events: Vec<Note>,
+    /// Warning Events to publish once the status is written.
+    pub warnings: Vec<Note>,
     /// Stages to record once the writes have succeeded.
     pub timings: Vec<Timing>,
     /// When to decide again if nothing changes before.
@@ -205,7 +207,9 @@ impl<C: Controller> Hosted for C {
         }
 
         let old = object.condition(C::CONDITION.unwrap_or(READY));
-        let is_news = old.is_none_or(|old| old.reason != actions.verdict.note().reason);
+        let reason = &actions.verdict.note().reason;
+        let is_news =
+            old.is_none_or(|old| old.reason != *reason) && actions.warnings.iter().all(|note| note.reason != *reason);
         let pass = Pass {
             writes: std::mem::take(&mut actions.writes),
             errands: std::mem::take(&mut actions.errands),
@@ -213,6 +217,7 @@ impl<C: Controller> Hosted for C {
             prompt: actions.is_prompt,
             news: is_news.then(|| actions.verdict.clone()),
             events: std::mem::take(&mut actions.events),
+            warnings: std::mem::take(&mut actions.warnings),
             timings: std::mem::take(&mut actions.timings),
             wake_after: actions.wake_after,
             status: None,

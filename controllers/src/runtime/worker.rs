@@ -143,7 +143,11 @@ impl Worker<'_> {
         let status = pass.status.take().filter(|_| failed || !(stale || rewrote_primary));
         let deferred = status.is_some() && !failed && !is_status_due(&pass, has_waited);
         if let Some(status) = status.filter(|_| !deferred) {
-            match (self.write(status).await, &pass.news) {
+            let written = self.write(status).await;
+            for note in pass.warnings.iter().filter(|_| written.is_ok()) {
+                journal.publish(name, &target, EventType::Warning, note);
+            }
+            match (written, &pass.news) {
                 (Ok(_), Some(Verdict::Stalled(note))) => journal.publish(name, &target, EventType::Warning, note),
                 (Ok(_), Some(verdict)) => journal.publish(name, &target, EventType::Normal, verdict.note()),
                 (Ok(_), None) => {}

@@ -202,7 +202,7 @@ spec:
                   description: One logical database.
                   properties:
                     drop:
-                      description: Destroys it, with all its data. Only taking it off the list does not.
+                      description: Destroys it with all its data, once. Only taking it off the list does not.
                       type: boolean
                     encoding:
                       description: Its encoding; UTF8 when left out. Fixed once it exists.
@@ -499,7 +499,10 @@ spec:
                         maxLength: 63
                         type: string
                       uid:
-                        description: That Database's UID; the last of its name when left out.
+                        description: >-
+                          That Database's UID, from `kubectl shoal archives`. It defaults to the last of
+                          its name, and is required if that one did not start from the data of the one
+                          before.
                         maxLength: 64
                         pattern: ^[-a-zA-Z0-9]+$
                         type: string
@@ -656,9 +659,9 @@ spec:
               observedGeneration: -1
             description: >-
               All that a tenant needs to read. Beside Ready, Reconciling and Stalled, its
-              conditions are Degraded (it takes writes with fewer members than asked for),
-              Archiving, ArchiveExists, RestoreProven, DataIntact, FirewallEnforced, RestartPending
-              and Suspended.
+              conditions are Degraded (it takes writes, but with fewer members than asked for,
+              with damaged data or with failing backups), Archiving, ArchiveExists, RestoreProven,
+              DataIntact, FirewallEnforced, RestartPending and Suspended.
             properties:
               alsoRecoverable:
                 description: "Further such times, latest first: from before a restore in place, or before a gap in the archived log."
@@ -921,7 +924,7 @@ spec:
                 format: int64
                 type: integer
               pendingRestart:
-                description: "What waits for a restart or for new members: settings by name, `resources` and `storage`."
+                description: "What waits for a restart or for new members: settings by name, `resources`, `storage` and `damaged data`."
                 items:
                   maxLength: 128
                   type: string

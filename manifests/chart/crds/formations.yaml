@@ -407,7 +407,7 @@ spec:
                       description: One logical database.
                       properties:
                         drop:
-                          description: Destroys it, with all its data. Only taking it off the list does not.
+                          description: Destroys it with all its data, once. Only taking it off the list does not.
                           type: boolean
                         encoding:
                           description: Its encoding; UTF8 when left out. Fixed once it exists.
@@ -977,7 +977,7 @@ spec:
                       description: One logical database.
                       properties:
                         drop:
-                          description: Destroys it, with all its data. Only taking it off the list does not.
+                          description: Destroys it with all its data, once. Only taking it off the list does not.
                           type: boolean
                         encoding:
                           description: Its encoding; UTF8 when left out. Fixed once it exists.
@@ -1471,6 +1471,9 @@ spec:
                     description: A digest of the Database's annotation `shoal.dev/drill` when one last began.
                     maxLength: 64
                     type: string
+                  hadDamage:
+                    description: Whether a drill before the last one found damage, and none has passed since.
+                    type: boolean
                   last:
                     description: How the last one ended.
                     properties:

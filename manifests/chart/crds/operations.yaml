@@ -139,7 +139,9 @@ spec:
                 - message: set exactly one of time and backupRef
                   rule: has(self.time) != has(self.backupRef)
               resync:
-                description: Erases one replica's data and clones the leader again.
+                description: >-
+                  Replaces one replica by a new member that clones the leader. The old one goes
+                  once the new one is up.
                 properties:
                   member:
                     description: The replica.
@@ -161,8 +163,8 @@ spec:
               timeout:
                 description: >-
                   How long it may take from its creation, waiting included, before it fails; 1h
-                  when left out, and 1d for an `update`, a `move`, an `upgrade`, a `restore`, or a
-                  `recover` of a database that has backups.
+                  when left out, and 1d for an `update`, a `move`, an `upgrade`, a `resync`, a
+                  `restore`, or a `recover` of a database that has backups.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:

@@ -244,7 +244,7 @@ spec:
                       description: One logical database.
                       properties:
                         drop:
-                          description: Destroys it, with all its data. Only taking it off the list does not.
+                          description: Destroys it with all its data, once. Only taking it off the list does not.
                           type: boolean
                         encoding:
                           description: Its encoding; UTF8 when left out. Fixed once it exists.

@@ -43,7 +43,15 @@ groups:
       - alert: ShoalDrillFailed
         expr: max by (namespace, database) (shoal_drill_failed) == 1
         labels: {severity: critical}
-        annotations: {summary: "A backup of {{ $labels.namespace }}/{{ $labels.database }} did not restore"}
+        annotations: {summary: "A backup of {{ $labels.namespace }}/{{ $labels.database }} is damaged"}
+      - alert: ShoalDrillInconclusive
+        expr: max by (namespace, database) (shoal_drill_inconclusive) == 1
+        labels: {severity: warning}
+        annotations: {summary: "A backup of {{ $labels.namespace }}/{{ $labels.database }} could not be checked"}
+      - alert: ShoalDataDamaged
+        expr: max by (namespace, database) (shoal_database_damaged) == 1
+        labels: {severity: critical}
+        annotations: {summary: "A member of {{ $labels.namespace }}/{{ $labels.database }} has damaged data or a wrong index"}
       - alert: ShoalCertificateExpiring
         expr: min by (namespace, database) (shoal_member_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
         for: 1h

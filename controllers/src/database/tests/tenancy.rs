@@ -78,6 +78,23 @@ fn the_secret_names_a_database_only_once_it_is_there() {
 }
 
 #[test]
+fn a_drop_is_ordered_until_it_is_confirmed_and_again_only_when_asked_anew() {
+    let mut cluster = Cluster::healthy(1);
+    let is_ordered = |cluster: &Cluster| {
+        cluster.get::<shoal_api::Member>("orders-1").spec.setup.databases.iter().any(|one| one.drop)
+    };
+    for _ in 0..2 {
+        cluster.ask(json!({"databases": [{"name": "app"}, {"name": "audit", "drop": true}]}));
+        cluster.settle();
+        assert!(is_ordered(&cluster));
+        cluster.apply_setup();
+        assert!(!is_ordered(&cluster) && cluster.ready::<Database>(NAME).reason == "Healthy");
+        cluster.ask(json!({"databases": [{"name": "app"}, {"name": "audit"}]}));
+        cluster.apply_setup();
+    }
+}
+
+#[test]
 fn a_new_placement_is_for_new_members_only() {
     let mut cluster = Cluster::healthy(1);
     cluster.patch::<Plan>("ha", json!({"spec": {"pods": {"nodeSelector": {"disk": "fast"}}}}));

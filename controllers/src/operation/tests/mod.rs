@@ -57,7 +57,6 @@ fn a_restart_takes_one_pod_at_a_time_and_the_leader_last() {
 fn a_needed_member_is_not_disturbed_but_a_broken_one_is() {
     for (spec, outcome) in [
         (json!({"restart": {"member": "orders-2"}}), "Blocked"),
-        (json!({"resync": {"member": "orders-2"}}), "Blocked"),
         (json!({"switchover": {"to": "orders-3"}}), "Blocked"),
         (json!({"restart": {"member": "orders-3"}}), "Running"),
     ] {
@@ -88,13 +87,40 @@ fn a_job_that_makes_no_sense_ends_without_touching_the_database() {
 }
 
 #[test]
-fn the_one_replica_that_strict_commits_wait_for_is_not_erased() {
+fn a_resync_removes_the_old_copy_only_once_the_new_one_is_up() {
     let mut cluster = Cluster::healthy(2);
-    cluster.patch::<shoal_api::Plan>("ha", json!({"spec": {"durability": "Strict"}}));
     order(&mut cluster, "job", json!({"resync": {"member": "orders-2"}}));
-    assert_eq!(cluster.step("database"), ["replace Formation orders"]);
     cluster.settle();
-    assert_eq!((holder(&cluster), reason(&cluster, "job")), (None, "OnlyReplica"));
+    let old = &cluster.get::<Member>("orders-2").spec;
+    assert!(old.discard.is_none() && !old.retiring);
+    assert_eq!((cluster.names::<Member>().len(), reason(&cluster, "job")), (3, "Running"));
+    cluster.converge();
+    assert_eq!((cluster.names::<Member>(), reason(&cluster, "job")), (vec!["orders-1", "orders-3"], "Succeeded"));
+}
+
+#[test]
+fn a_damaged_replica_is_replaced_and_a_damaged_leader_hands_over_first() {
+    let mut cluster = Cluster::healthy(3);
+    cluster.damage(3);
+    cluster.converge();
+    assert_eq!(cluster.names::<Member>(), ["orders-1", "orders-2", "orders-4"]);
+    assert_eq!(cluster.ready::<shoal_api::Database>(NAME).reason, "Healthy");
+
+    cluster.damage(1);
+    cluster.damage(2);
+    cluster.settle();
+    assert_eq!(cluster.register().hand_over_to.as_deref(), Some("orders-4"));
+    assert!(cluster.world.all::<Member>().all(|member| !member.spec.retiring));
+}
+
+#[test]
+fn no_member_is_replaced_while_none_is_sound() {
+    let mut cluster = Cluster::healthy(2);
+    cluster.damage(1);
+    cluster.damage(2);
+    cluster.settle();
+    assert_eq!((cluster.names::<Operation>().len(), cluster.names::<Member>().len()), (0, 2));
+    assert!(cluster.ready::<shoal_api::Database>(NAME).message.contains("No member is sound"));
 }
 
 #[test]
@@ -115,14 +141,15 @@ fn a_switchover_names_the_chosen_member_and_happens_once() {
 }
 
 #[test]
-fn a_resync_discards_one_copy_and_ends_when_the_new_one_votes() {
+fn a_resync_erases_a_foreign_volume_and_ends_when_the_new_copy_votes() {
     let mut cluster = Cluster::healthy(3);
+    cluster.say(3, |report| report.activity = shoal_api::Activity::Blocked);
     order(&mut cluster, "job", json!({"resync": {"member": "orders-3"}}));
     cluster.settle();
     let discards = [1, 2, 3].map(|ordinal| cluster.get::<Member>(&member(ordinal)).spec.discard.clone());
     assert_eq!((discards, reason(&cluster, "job")), ([None, None, Some(copy(3))], "Running"));
     let fresh = CopyId::new("orders-3", 2);
-    cluster.say(3, |report| report.copy = Some(fresh.clone()));
+    cluster.say(3, |report| (report.copy, report.activity) = (Some(fresh.clone()), shoal_api::Activity::Following));
     cluster.say(1, |report| report.standbys[1].copy = fresh);
     cluster.settle();
     let revision = cluster.register().revision;
