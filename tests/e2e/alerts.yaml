@@ -26,6 +26,10 @@ tests:
       - {series: 'shoal_database_archiving{database="good"}', values: 1x100 0x20}
       - {series: 'shoal_drill_failed{database="bad"}', values: 1x120}
       - {series: 'shoal_drill_failed{database="good"}', values: 0x120}
+      - {series: 'shoal_drill_inconclusive{database="bad"}', values: 1x120}
+      - {series: 'shoal_drill_inconclusive{database="good"}', values: 0x120}
+      - {series: 'shoal_database_damaged{database="bad"}', values: 1x120}
+      - {series: 'shoal_database_damaged{database="good"}', values: 0x120}
       - {series: 'shoal_member_certificate_expiry_timestamp_seconds{database="bad"}', values: 86400x120}
       - {series: 'shoal_member_certificate_expiry_timestamp_seconds{database="good"}', values: 864000x120}
       - {series: 'shoal_reconciles_total{controller="bad", result="error"}', values: 0+1x120}
@@ -34,10 +38,10 @@ tests:
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 2h
-        exp_samples: [{value: 12}]
+        exp_samples: [{value: 14}]
       - expr: count(count by (alertname) (ALERTS{alertstate="firing", database!="good", controller!="good"}))
         eval_time: 2h
-        exp_samples: [{value: 12}]
+        exp_samples: [{value: 14}]
       - expr: ALERTS{alertname="ShoalManagerAbsent"}
         eval_time: 100m
         exp_samples: []

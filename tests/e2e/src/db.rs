@@ -70,6 +70,20 @@ impl Db {
         self.tenant.await_condition("Database", &self.name, wanted).await
     }
 
+    /// Waits for a Warning Event with this reason, and returns its message.
+    pub async fn await_warning(&self, reason: &str) -> Result<String> {
+        until(&format!("{} has the Warning {reason}", self.name), || async {
+            let events = self.tenant.list("Event", "").await?;
+            let is_about = |event: &&Value| {
+                event["involvedObject"]["kind"] == "Database" && event["involvedObject"]["name"] == self.name
+            };
+            let found =
+                events.iter().filter(is_about).find(|event| event["type"] == "Warning" && event["reason"] == reason);
+            Ok(text(&found.context("there is none")?["message"]))
+        })
+        .await
+    }
+
     /// The label selector of everything that belongs to it, less its pooler's pods.
     pub fn selector(&self) -> String {
         format!("shoal.dev/database={},shoal.dev/role!=pooler", self.name)

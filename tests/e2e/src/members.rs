@@ -11,8 +11,8 @@ use crate::{Db, ensure_eq, name_of, text, until};
 
 /// Shoal takes no notice of this taint, as it would of a cordon.
 const HELD: &str = "test.shoal.dev/held";
-const PSQL: &str = r#"for statement; do
-    psql -h /run/shoal -U postgres -d app -XAtq -v ON_ERROR_STOP=1 -c "$statement" || exit
+const PSQL: &str = r#"database=$1; shift; for statement; do
+    psql -h /run/shoal -U postgres -d "$database" -XAtq -v ON_ERROR_STOP=1 -c "$statement" || exit
 done"#;
 
 impl Db {
@@ -123,7 +123,12 @@ impl Db {
 
     /// Runs statements as the superuser, each in a transaction of its own, and returns what they print.
     pub async fn admin(&self, member: &str, statements: &[&str]) -> Result<String> {
-        self.shell(member, PSQL, statements).await
+        self.admin_in(member, "app", statements).await
+    }
+
+    /// The same in any logical database.
+    pub async fn admin_in(&self, member: &str, database: &str, statements: &[&str]) -> Result<String> {
+        self.shell(member, PSQL, &[&[database], statements].concat()).await
     }
 
     /// Waits until a superuser's query on a member gives this answer.

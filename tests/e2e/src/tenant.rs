@@ -161,7 +161,11 @@ impl Tenant {
     }
 
     /// Makes a cluster-wide object that goes when the test ends.
-    pub async fn publish(&self, kind: &str, name: &str, spec: Value) -> Result<String> {
+    pub async fn publish(&self, kind: &str, name: &str, mut spec: Value) -> Result<String> {
+        // A first drill would add a member and its load to every test that has backups.
+        if kind == "Plan" && spec["drills"].is_null() {
+            spec["drills"] = json!({"schedule": "never"});
+        }
         self.create(kind, json!({"metadata": self.metadata(name), "spec": spec})).await
     }
 

@@ -22,6 +22,8 @@ pub enum PostgresImage {
     Debian17,
     /// The same with pgBackRest, for the benchmark.
     Debian17WithPgBackRest,
+    /// The same with pg_cron.
+    Debian17WithCron,
 }
 
 impl PostgresImage {
@@ -41,7 +43,7 @@ impl PostgresImage {
             Self::V17 => Some(Self::DEFAULT_VERSION),
             Self::V17Earlier => Some("17.9"),
             Self::V18 => Some(Self::NEWEST_VERSION),
-            Self::Debian17 | Self::Debian17WithPgBackRest => None,
+            Self::Debian17 | Self::Debian17WithPgBackRest | Self::Debian17WithCron => None,
         }
     }
 
@@ -53,7 +55,11 @@ impl PostgresImage {
 
     /// Its further Debian package, if it has one, after `separator`.
     fn extra(self, separator: &str) -> String {
-        if self == Self::Debian17WithPgBackRest { format!("{separator}pgbackrest") } else { String::new() }
+        match self {
+            Self::Debian17WithPgBackRest => format!("{separator}pgbackrest"),
+            Self::Debian17WithCron => format!("{separator}postgresql-17-cron"),
+            _ => String::new(),
+        }
     }
 }
 

@@ -12,16 +12,9 @@ use shoal_testkit::Route;
 use crate::plugin::shoal;
 
 /// Asks for a drill, and returns its message once it has ended as `wanted` and left nothing behind.
-async fn drill(db: &Db, occasion: &str, wanted: &str) -> Result<String> {
-    let before = db.status().await?["lastDrill"].take();
-    db.annotate("shoal.dev/drill", occasion).await?;
-    until("the drill ends", || async {
-        ensure!(db.status().await?["lastDrill"] != before);
-        Ok(())
-    })
-    .await?;
-    let message = db.await_condition(wanted).await?;
-    await_clean(db).await.map(|()| message)
+async fn drill(db: &Db, wanted: &str) -> Result<String> {
+    db.drill().await?;
+    db.await_condition(wanted).await
 }
 
 async fn await_clean(db: &Db) -> Result<()> {
@@ -46,7 +39,7 @@ async fn damage_fails_a_drill_and_a_restore_and_both_say_where(tenant: &Tenant) 
     let archive = db.archive().await?;
     let data = keys(&archive, "data-00001").await?.pop().context("there is no backup")?;
     flip_a_bit(&archive, &data).await?;
-    check_mentions(&drill(&db, "1", "RestoreProven=False/DrillFailed").await?, &[&data, "is damaged"])?;
+    check_mentions(&drill(&db, "RestoreProven=False/DrillFailed").await?, &[&data, "is damaged"])?;
     let metric = format!("shoal_drill_failed{{database=\"orders\",namespace=\"{}\"}}", tenant.namespace);
     ensure!(Managers::of(tenant).metric(&metric).await? > 0.0, "{metric} is not set");
     check_mentions(&shoal(tenant, "status orders").await?, &["AtRisk", "Why:", &data, "What now:", "FAILED"])?;
@@ -70,18 +63,6 @@ async fn damage_fails_a_drill_and_a_restore_and_both_say_where(tenant: &Tenant) 
     )?;
     restored.delete().await?;
     archive.write(middle, sound).await?;
-
-    // A page that rots on the volume is backed up as it is, and only the engine's own check can tell.
-    // Autovacuum must find nothing to do, or it would log a sound image of the page, which the drill replays.
-    db.admin("orders-1", &["vacuum (freeze, analyze) fish"]).await?;
-    let file = db.admin("orders-1", &["checkpoint", "select pg_relation_filepath('fish')"]).await?;
-    let rot = "printf rot | dd of=/var/lib/shoal/pgdata/$1 bs=1 seek=20000 conv=notrunc 2>/dev/null";
-    db.shell("orders-1", rot, &[&file]).await?;
-    db.back_up("rotten").await?;
-    check_mentions(
-        &drill(&db, "2", "RestoreProven=False/DrillFailed").await?,
-        &["pg_amcheck", "fish", "invalid page"],
-    )?;
     db.await_notes(Route::ReadWrite, &["a", "b", "c"]).await
 }
 

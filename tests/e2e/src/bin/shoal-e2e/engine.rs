@@ -84,7 +84,7 @@ async fn exercise(tenant: &Tenant, image: PostgresImage, version: &str, user: u3
     ensure_eq!(db.copy(&crashed).await?, copy);
 
     db.operate(json!({"resync": {"member": crashed}})).await?;
-    ensure!(db.copy(&crashed).await? != copy, "{crashed} was not cloned");
+    ensure!(!db.members().await?.contains(&crashed), "{crashed} was not replaced");
     settle(&db).await?;
     check_nothing_lost(ledger).await
 }

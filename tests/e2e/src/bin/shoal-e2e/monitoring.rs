@@ -93,7 +93,7 @@ impl Prometheus {
 }
 
 /// What Argo CD's script says of an object.
-async fn argo_health(tenant: &Tenant, object: &Value) -> Result<String> {
+pub async fn argo_health(tenant: &Tenant, object: &Value) -> Result<String> {
     fn lua(value: &Value) -> String {
         match value {
             Value::Null => "nil".into(),

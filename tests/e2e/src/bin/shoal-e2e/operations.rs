@@ -15,7 +15,7 @@ async fn operations_run_in_order_and_lose_nothing(tenant: &Tenant) -> Result<()>
     ensure!(db.leader().await? != chosen, "{chosen} still leads");
     db.await_whole(3).await?;
 
-    let (pods, copy) = (db.uids("Pod").await?, db.copy(&chosen).await?);
+    let pods = db.uids("Pod").await?;
     let queue = [
         db.ask("a", json!({"resync": {"member": chosen}})).await?,
         db.ask("b", json!({"restart": {}})).await?,
@@ -32,7 +32,7 @@ async fn operations_run_in_order_and_lose_nothing(tenant: &Tenant) -> Result<()>
         last_end = to_the_second("finishedAt");
     }
     ensure_eq!(queue[1].status().await?["progress"], "3/3");
-    ensure!(db.copy(&chosen).await? != copy, "{chosen} was not cloned");
+    ensure!(!db.members().await?.contains(&chosen), "{chosen} was not replaced");
     for (member, uid) in db.uids("Pod").await? {
         ensure!(pods.get(&member) != Some(&uid), "{member} was not restarted");
     }

@@ -26,7 +26,7 @@ pub async fn shoal(tenant: &Tenant, line: &str) -> Result<String> {
     Ok(stdout)
 }
 
-async fn check_fails(tenant: &Tenant, line: &str, complaint: &str) -> Result<()> {
+pub async fn check_fails(tenant: &Tenant, line: &str, complaint: &str) -> Result<()> {
     let output = attempt(tenant, line).await?;
     ensure!(!output.success, "`kubectl shoal {line}` succeeded");
     check_mentions(&output.stderr, &[complaint])

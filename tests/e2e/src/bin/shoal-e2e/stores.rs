@@ -5,7 +5,7 @@ use serde_json::json;
 use shoal_archive::{Access, Store, StoreError};
 use shoal_e2e::{Db, Tenant, check_mentions, e2e, ensure_eq, keys, raw, text, until};
 
-async fn access(db: &Db) -> Result<Access> {
+pub async fn access(db: &Db) -> Result<Access> {
     let shown = r#"--output=go-template={{index .data "archive.json" | base64decode}}"#;
     Ok(serde_json::from_str(&db.tenant.kubectl(&["get", &format!("secret/{}-archive", db.name), shown]).await?)?)
 }

@@ -1,0 +1,123 @@
+//! A bad page is found, reported and rebuilt from a sound member.
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+use shoal_archive::Archive;
+use shoal_e2e::{Db, Tenant, check_mentions, check_nothing_lost, e2e, ensure_eq, keys, text, until};
+
+use crate::{monitoring::argo_health, plugin::shoal, stores::access};
+
+const PAGE: [&str; 3] = ["block 2 of file", "fails its checksum", "table public.fish of database app"];
+
+/// Waits until a damaged member is gone, and checks that every member then has the rows on its volume.
+async fn await_healed(db: &Db, damaged: &str, members: usize, checksum: &str) -> Result<()> {
+    until(&format!("{damaged} is replaced"), || async {
+        ensure!(!db.members().await?.iter().any(|member| member == damaged), "{}", db.status().await?["conditions"]);
+        Ok(())
+    })
+    .await?;
+    db.await_everywhere(members, shoal_e2e::CHECKSUM, checksum).await?;
+    db.await_condition("DataIntact=True").await.map(drop)
+}
+
+#[e2e(Full, Namespace)]
+async fn the_next_backup_finds_a_bad_page_on_any_member_and_shoal_rebuilds_that_member(tenant: &Tenant) -> Result<()> {
+    tenant.publish_backed_plan(json!({}), json!({"finalBackup": false, "failureTimeout": "10s"})).await?;
+    let db = tenant.start_backed("orders", json!({"members": 3})).await?;
+    db.stock(5_000).await?;
+    let (checksum, ledger) = (db.checksum().await?, db.light_ledger().await?);
+    let copied = text(&db.back_up("sound").await?["attempt"]["member"]);
+
+    db.damage_fish(&copied).await?;
+    let attempt = db.back_up("around-the-damage").await?["attempt"].take();
+    ensure!(attempt["member"] != copied, "{attempt}");
+    check_mentions(&text(&attempt["after"]), &PAGE)?;
+    check_mentions(&db.await_warning("DataDamaged").await?, &[&copied, PAGE[0], "replaces that member"])?;
+    await_healed(&db, &copied, 3, &checksum).await?;
+    let clone = tenant.start_backed("clone", json!({"source": {"backupRef": {"name": "around-the-damage"}}})).await?;
+    ensure_eq!(clone.checksum().await?, checksum);
+    clone.delete().await?;
+
+    // No backup is taken from the leader, and no client reads that page from its volume.
+    let leader = db.leader().await?;
+    db.damage_fish(&leader).await?;
+    db.back_up("from-a-replica").await?;
+    await_healed(&db, &leader, 3, &checksum).await?;
+    check_nothing_lost(ledger).await
+}
+
+#[e2e(Full, Namespace)]
+async fn cloning_a_damaged_leader_erases_no_sound_replica_and_ends_in_a_handover(tenant: &Tenant) -> Result<()> {
+    let db = tenant.provision_with(2, json!({"failureTimeout": "10s"})).await?;
+    db.stock(5_000).await?;
+    let ([leader, replica], checksum) = (db.roles().await?, db.checksum().await?);
+    db.damage_fish(&leader).await?;
+    db.operate(json!({"resync": {"member": replica}})).await?;
+    await_healed(&db, &leader, 2, &checksum).await?;
+
+    let leader = db.leader().await?;
+    db.damage_fish(&leader).await?;
+    db.edit(json!({"members": 3})).await?;
+    await_healed(&db, &leader, 3, &checksum).await
+}
+
+#[e2e(Full, Namespace)]
+async fn with_no_sound_member_a_backup_fails_naming_the_page_and_a_restore_mends_it(tenant: &Tenant) -> Result<()> {
+    tenant.publish_backed_plan(json!({}), json!({"finalBackup": false})).await?;
+    let db = tenant.start_backed("orders", json!({})).await?;
+    db.await_condition("Archiving=True").await?;
+    db.stock(5_000).await?;
+    let checksum = db.checksum().await?;
+    db.damage_fish("orders-1").await?;
+    db.ask_backup("rotten").await?;
+    check_mentions(&tenant.await_condition("Backup", "rotten", "Stalled=True").await?, &PAGE)?;
+    check_mentions(&db.await_condition("Degraded=True/DataDamaged").await?, &[PAGE[2], "shoal restore orders --time"])?;
+    check_mentions(&tenant.kubectl(&["get", "databases"]).await?, &["DataDamaged"])?;
+    check_mentions(&shoal(tenant, "status orders").await?, &["AtRisk", PAGE[2]])?;
+
+    db.operate(json!({"restore": {"time": db.now().await?}})).await?;
+    await_healed(&db, "orders-1", 1, &checksum).await?;
+    db.back_up("mended").await.map(drop)
+}
+
+#[e2e(Full, Namespace)]
+async fn a_drill_finds_a_wrong_index_and_a_copy_that_differs_from_the_source(tenant: &Tenant) -> Result<()> {
+    tenant.publish_backed_plan(json!({}), json!({"finalBackup": false, "drills": {"schedule": "0 0 29 2 *"}})).await?;
+    let db = tenant.start_backed("orders", json!({})).await?;
+    check_mentions(&db.await_condition("RestoreProven=True").await?, &["matches what the backup recorded"])?;
+    tenant.patch("Plan", &tenant.own("backed"), json!({"spec": {"drills": {"schedule": "never"}}})).await?;
+    db.stock(5_000).await?;
+    db.execute("create function part(n int) returns int immutable return n; create index by_part on fish (part(id))")
+        .await?;
+    db.admin("orders-1", &["vacuum (freeze, analyze) fish"]).await?;
+    db.back_up("indexed").await?;
+
+    // The record says what the source had, so more pages in it stand for a backup that has lost some.
+    let (access, store) = (access(&db).await?, db.archive().await?);
+    let key = keys(&store, "contents.json").await?.pop().unwrap_or_default();
+    let credentials = access.credentials.clone();
+    let archive = Archive::open(&access, move || Ok(credentials.clone()), tokio::runtime::Handle::current())?;
+    let (sound, tampered) = (shoal_e2e::raw(&store, &key).await?, key.clone());
+    tokio::task::spawn_blocking(move || {
+        let mut record = serde_json::Value::Null;
+        archive.unseal(&tampered, |from| Ok(serde_json::from_reader(from).map(|read| record = read)?))?;
+        let pages = &mut record["the data of table public.fish of database app"];
+        ensure!(pages.is_string(), "the backup has not recorded the table's size");
+        *pages = json!("999 pages");
+        archive.seal(&tampered, |out| Ok(serde_json::to_writer(out, &record)?))
+    })
+    .await??;
+    let drill = db.drill().await?;
+    ensure_eq!(drill["outcome"], "Damaged");
+    check_mentions(&db.await_warning("DrillFailed").await?, &["table public.fish", "not 999 pages"])?;
+    db.await_condition("Degraded=True/DrillFailed").await?;
+    check_mentions(&tenant.kubectl(&["get", "databases"]).await?, &["DrillFailed", "Damaged"])?;
+    ensure_eq!(argo_health(tenant, &tenant.get("Database", "orders").await?).await?, "Degraded");
+    store.write(&key, sound).await?;
+
+    db.execute("create or replace function part(n int) returns int immutable return -n").await?;
+    db.write_and_archive("changed").await?;
+    let drill = db.drill().await?;
+    ensure_eq!(drill["outcome"], "Damaged");
+    check_mentions(&text(&drill["message"]), &["amcheck", "by_part", "lacks matching index tuple"])
+}
