@@ -253,11 +253,15 @@ fn recover(job: &Recover, seen: &Observed, roster: &Roster, slot: &mut Slot) -> 
         Some(end) => format!("{} (its log ends at byte {} of term {})", seat.name(), end.offset, end.term),
         None => seat.name().to_owned(),
     };
+    let loss = match Vec::from_iter(absent).join(", ") {
+        absent if absent.is_empty() => "No voter is absent, so see each Member's status for why none leads".into(),
+        absent => format!(
+            "Every commit that reached only {absent} is then lost, and their volumes are deleted without waiting for them"
+        ),
+    };
     let message = format!(
-        "waiting for recover.acceptDataLoss: true. That promotes the survivor with the longest log, out of: {}. Every \
-         commit that reached only {} is then lost, and their volumes are deleted without waiting for them{}",
+        "waiting for recover.acceptDataLoss: true. That promotes the survivor with the longest log, out of: {}. {loss}{}",
         survivors.iter().map(describe).collect::<Vec<_>>().join(", "),
-        Vec::from_iter(absent).join(", "),
         archived.map_or(String::new(), |window| format!(
             ". With recover.fromArchive: true it restores the archive, which has every commit before {}",
             meta::show(window.until)
