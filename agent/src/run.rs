@@ -1,14 +1,14 @@
 //! The agent's one loop: observe, decide, report, act.
 
-use std::{path::Path, time::Duration};
+use std::{net::IpAddr, path::Path, time::Duration};
 
 use anyhow::{Result, ensure};
-use shoal_api::{Activity, Bytes, Cpu, Report, Version, bounded_message, names};
+use shoal_api::{Activity, Bytes, Cpu, Report, Term, Version, bounded_message, names};
 use tokio::{
     signal::unix::{SignalKind, signal},
     sync::watch,
     task::spawn_blocking,
-    time::{Instant, sleep, timeout},
+    time::{Instant, sleep, timeout, timeout_at},
 };
 
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
     children::Children,
     connection,
     duty::Duty,
-    engine::{Engine, mongodb::Mongo, postgresql::Postgres, valkey::Valkey},
+    engine::{Engine, Probe, mongodb::Mongo, postgresql::Postgres, valkey::Valkey},
     health,
     listener::{self, Subject},
     metrics::Meter,
@@ -30,6 +30,8 @@ use crate::{
 const TICK: Duration = Duration::from_millis(250);
 /// How long a leader that is told to stop tries to archive its last commits.
 const LAST_WORDS: Duration = Duration::from_secs(10);
+/// How long after it is told to stop a leader gives up on a last snapshot. The pod's grace period is a minute.
+const LAST_SNAPSHOT: Duration = Duration::from_secs(55);
 
 /// What the member controller tells an agent. All else comes from the Member and the Leadership.
 #[derive(Clone, clap::Args)]
@@ -113,7 +115,7 @@ async fn supervise<E: Engine>(mut engine: E, settings: &Settings, children: Chil
     };
     // The copy that is no longer needed, being replaced and archived.
     let mut spent = None;
-    let mut was_leading = false;
+    let (mut was_leading, mut stayed_until) = (false, Instant::now());
     // Whether the archive has all that it wrote before it was told to sleep.
     let mut is_drained = false;
     // It outlasts the Member, which may be deleted before this pod has archived its last commits.
@@ -135,8 +137,9 @@ async fn supervise<E: Engine>(mut engine: E, settings: &Settings, children: Chil
         let discard = discard.or(member.and_then(|member| member.discard.as_ref()));
         let is_staying = !*terminating.borrow();
         if is_staying {
-            was_leading = matches!(view.mode, Mode::Leader(_));
+            (was_leading, stayed_until) = (false, Instant::now());
         }
+        was_leading |= matches!(view.mode, Mode::Leader(_)) && (is_staying || E::ARCHIVES_SNAPSHOTS);
 
         let restore = |heard: &Heard, disk: &Disk| {
             restore_due(heard.member.as_ref()?, heard.published(), disk, view.has_data).cloned()
@@ -222,7 +225,11 @@ async fn supervise<E: Engine>(mut engine: E, settings: &Settings, children: Chil
         let result = match &step {
             Step::Exit => {
                 if was_leading && delay.is_some() && engine.owes_log() {
-                    let _ = timeout(LAST_WORDS, archivist.drain(&disk)).await;
+                    if !E::ARCHIVES_SNAPSHOTS {
+                        let _ = timeout(LAST_WORDS, archivist.drain(&disk)).await;
+                    } else if !has_successor(engine.probe(), agent.leader_to_hear(&disk), failure_timeout).await {
+                        let _ = timeout_at(stayed_until + LAST_SNAPSHOT, archivist.drain(&disk)).await;
+                    }
                 }
                 return Ok(());
             }
@@ -260,6 +267,13 @@ async fn supervise<E: Engine>(mut engine: E, settings: &Settings, children: Chil
         }
         agent.finished(&step, outcome, started.elapsed());
     }
+}
+
+/// Whether another member has taken over, and so answers for the last snapshot. When a namespace is deleted, the one
+/// that is elected may be stopping too.
+async fn has_successor(mut probe: impl Probe, leader: Option<(Term, Option<IpAddr>)>, patience: Duration) -> bool {
+    let Some((term, Some(address))) = leader else { return false };
+    timeout(patience.min(LAST_WORDS), probe.ask(address, term)).await.unwrap_or(false)
 }
 
 /// Whether a restore in place has put an end to the lineage on this volume.

@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 use backon::{BackoffBuilder, ExponentialBuilder};
+use chrono::{SubsecRound, Utc};
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use shoal_api::{Applied, ImportOrder, ImportReport, ImportStage, LogicalDatabase, SetupReport, Term, bounded_message};
@@ -173,8 +174,9 @@ impl<S: Steward> Tasks<S> {
                 else {
                     return amend(&self.report, |report| report.import = None);
                 };
-                let report = self.import_step(&order, &target).await;
+                let mut report = self.import_step(&order, &target).await;
                 let is_done = report.stage == ImportStage::Done;
+                report.finished_at = is_done.then(|| Utc::now().trunc_subsecs(0));
                 // A copy that fails has read the source, perhaps for hours.
                 let is_costly =
                     report.stage == ImportStage::Copying && report.lag_bytes.is_none() && report.problem.is_some();

@@ -71,13 +71,18 @@ fn final_backup(seen: &Observed, now: Time, actions: &mut Actions<Database>) -> 
     if roster.is_asleep() && bucket.status.as_ref().is_some_and(|status| status.covered.is_some()) {
         return Ok(());
     }
+    // An import that never finished has admitted no client, and no snapshot can be taken of it.
+    let is_unbacked = bucket.status.as_ref().is_none_or(|status| status.windows.is_empty());
+    if is_unbacked && spec.setup.import.is_some() && !roster.traits().has(Feature::Log) {
+        return Ok(());
+    }
     // Nor can one be taken by an agent from before backups, which shows by saying nothing about the archive.
     let is_able = roster.seats.iter().any(|seat| seat.archive_report().is_some());
     let ready = roster.serving_leader().filter(Seat::has_ready_pod).and_then(|leader| leader.pod_condition("Ready"));
     let ready_since =
         ready.map(|ready| ready.last_transition_time.as_ref().map(from_kubernetes_time).unwrap_or_default());
     if !is_able
-        && bucket.status.as_ref().is_none_or(|status| status.windows.is_empty())
+        && is_unbacked
         && ready_since.is_some_and(|since| actions.reached(since.max(bucket.created()) + FIRST_WORD, now))
     {
         return Ok(());

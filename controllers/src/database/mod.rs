@@ -5,6 +5,7 @@ mod archive;
 mod changes;
 mod decide;
 mod deletion;
+mod footprint;
 mod gauges;
 mod health;
 mod integrity;

@@ -6,7 +6,7 @@ use shoal_api::{
     Amounts, Bounds, Bytes, Cpu, Durability, FormationSpec, FoundSource, PlanSpec, Resources, Shape, Span, Timing,
 };
 
-use super::{Observed, archive, changes, origin, reach, setup, storage, support, version};
+use super::{Observed, archive, changes, footprint, origin, reach, setup, storage, support, version};
 use crate::{engines, runtime::Note};
 
 /// What holds where neither the Database nor its Plan says.
@@ -22,7 +22,11 @@ pub(super) fn resolve(seen: &Observed, source: Option<&FoundSource>) -> Result<F
     let running = seen.roster.as_ref().map(|roster| &roster.formation.spec);
     // What a database already has under this Plan stays allowed, however the Plan changes.
     let granted = running.filter(|running| running.plan == plan_name);
-    let defaults = &granted.map_or_else(|| plan.defaults.clone(), |granted| kept_defaults(granted, plan));
+    let mut defaults = granted.map_or_else(|| plan.defaults.clone(), |granted| kept_defaults(granted, plan));
+    if let Some(source) = source {
+        footprint::make_room(seen, plan, source, &mut defaults)?;
+    }
+    let defaults = &defaults;
 
     let upgrade = running.map_or(Ok(None), |running| version::upgrade(seen, running, granted.is_some()))?;
     let (release, mut template) = match running {
@@ -148,7 +152,7 @@ fn unknown_plan(name: &str, plans: &[&str]) -> Note {
 }
 
 /// Lays the Database's resources over the Plan's, bending a default where it would contradict what was asked for.
-fn resources(asked: &Shape, defaults: &Shape) -> Result<Resources, Note> {
+pub(super) fn resources(asked: &Shape, defaults: &Shape) -> Result<Resources, Note> {
     let sides = |shape: &Shape| {
         let resources = shape.resources.unwrap_or_default();
         (resources.requests.unwrap_or_default(), resources.limits.unwrap_or_default())

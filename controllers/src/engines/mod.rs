@@ -5,7 +5,7 @@ mod postgresql;
 mod valkey;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
-use shoal_api::{Bytes, Engine, Version};
+use shoal_api::{Bytes, Engine, FoundSource, Version};
 
 /// What controllers need to know about an engine.
 pub struct Traits {
@@ -100,6 +100,21 @@ pub struct Login<'a> {
     pub username: &'a str,
     /// The owner's password.
     pub password: &'a str,
+}
+
+/// What a member needs for a backup, where the engine holds all of its data in memory.
+pub(crate) struct Footprint {
+    /// With less memory, the data is known not to fit.
+    pub(crate) least_memory: Bytes,
+    /// The memory that leaves the data room to grow.
+    pub(crate) memory: Bytes,
+    /// The volume that leaves the engine room to rewrite its files.
+    pub(crate) storage: Bytes,
+}
+
+/// `None` for an engine that keeps its data on disk.
+pub(crate) fn footprint(source: &FoundSource) -> Option<Footprint> {
+    matches!(source.engine, Engine::Valkey | Engine::Redis).then(|| valkey::footprint(source))
 }
 
 /// The traits of an engine.

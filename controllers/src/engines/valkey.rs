@@ -1,11 +1,15 @@
 //! Valkey and Redis.
 
-use shoal_api::{Bytes, MAX_MEMBERS, Version};
+use shoal_api::{Bytes, FoundSource, MAX_MEMBERS, Version};
 
-use super::{Feature, Login, Traits, check_name, check_spelling, escaped, first_number};
+use super::{Feature, Footprint, Login, Traits, check_name, check_spelling, escaped, first_number};
 
 const PORT: u16 = 6379;
 const DATABASE: &str = "0";
+/// The agent sets `maxmemory` to half of the memory above so many mebibytes.
+const RESERVE: u64 = 64;
+/// How many times the size of its RDB file the data is taken to need, where a backup does not say.
+const EXPANSION: u64 = 4;
 
 pub(super) const VALKEY: Traits = Traits {
     slug: "valkey",
@@ -36,6 +40,19 @@ pub(super) const REDIS: Traits = Traits {
     check_version: |version| check_major(version, 8, "Redis"),
     ..VALKEY
 };
+
+/// Tenants' pods write these sizes, so they may be anything.
+pub(super) fn footprint(source: &FoundSource) -> Footprint {
+    let mebibytes = |bytes: u64| bytes.div_ceil(1 << 20).min(u32::MAX.into());
+    let (file, recorded) = (mebibytes(source.size), source.memory.map(mebibytes));
+    let data = recorded.unwrap_or(file * EXPANSION);
+    Footprint {
+        // A full server is a little above its maxmemory, so the agent accepts an eighth more.
+        least_memory: Bytes::mebi(RESERVE + (2 * recorded.unwrap_or(0) * 8).div_ceil(9)),
+        memory: Bytes::mebi((RESERVE + 2 * data * 9 / 8).next_multiple_of(RESERVE)),
+        storage: Bytes::mebi(3 * file),
+    }
+}
 
 fn check_major(version: &Version, major: u32, engine: &str) -> Result<(), String> {
     match version.numbers().collect::<Vec<_>>()[..] {

@@ -7,6 +7,7 @@ use shoal_api::{Backup, Bucket, Conditioned, Formation, READY, Time};
 use super::Observed;
 use crate::{
     backups::{self, Outcome},
+    engines::Feature,
     meta::Meta,
     runtime::{Actions, Verdict},
     timetable::Timetable,
@@ -16,6 +17,10 @@ use crate::{
 const PAUSE: Duration = Duration::from_secs(60);
 /// How long a first backup waits for the replicas, so as to be taken from one.
 const REPLICA_PATIENCE: Duration = Duration::from_secs(120);
+/// How often a database without a log is backed up while it changes.
+const SNAPSHOT_INTERVAL: Duration = Duration::from_secs(3600);
+/// The most such snapshots within the retention. A catalog reads only the newest 2,400 backups of an archive.
+const MOST_SNAPSHOTS: u32 = 2000;
 
 /// A Backup's name follows from its occasion, and the schedule moves on only once that Backup is seen. So each occasion
 /// has one Backup, wherever the manager crashes.
@@ -55,18 +60,22 @@ pub(super) fn decide(seen: &Observed, now: Time) -> Actions<Formation> {
     actions.conclude(verdict)
 }
 
-/// The first backup of a database, the first after a restore in place, or the one after a gap in the log.
+/// The first backup of a database, the first after a restore in place, the one after a gap in the log, or an [`update`].
 fn needed(seen: &Observed, bucket: &Bucket, now: Time, actions: &mut Actions<Formation>) -> Option<Backup> {
     let (roster, name) = (&seen.roster, seen.roster.formation.name());
     let register = roster.register()?;
     let line = register.lineage.as_ref()?;
     // While the log does not arrive, neither would the backup's.
     let flows = bucket.holding(READY).is_some() && roster.log_report()?.problem.is_none();
-    if !flows || bucket.status.as_ref()?.covered.as_ref() == Some(line) {
+    // An agent refuses to take a snapshot of a part of an import.
+    if !flows || (roster.formation.spec.setup.import.is_some() && !roster.traits().has(Feature::Log)) {
         return None;
     }
     let own =
         seen.backups.iter().filter(|backup| !backup.spec.log_only && backups::bucket_of(backup) == Some(bucket.name()));
+    if bucket.status.as_ref()?.covered.as_ref() == Some(line) {
+        return update(seen, bucket, &own.map(AsRef::as_ref).collect::<Vec<_>>(), now, actions);
+    }
     let last = own.max_by_key(|backup| backups::finished_at(backup));
     let recent = last.filter(|last| !matches!(backups::outcome(last), Outcome::Done(point) if point.line != *line));
     if recent.and_then(|last| backups::finished_at(last)).is_some_and(|at| !actions.reached(at + PAUSE, now)) {
@@ -77,4 +86,34 @@ fn needed(seen: &Observed, bucket: &Bucket, now: Time, actions: &mut Actions<For
     let occasion = format!("{line} {}", last.map(|last| last.id()).unwrap_or_default());
     (has_replica || actions.reached(since + REPLICA_PATIENCE, now))
         .then(|| backups::request(bucket, name, &format!("{name}-base"), &occasion, false))
+}
+
+/// The backup that follows an import, or the hourly snapshot of a database that changes and has no log. `own` are the
+/// Backups of this archive, none of which is running.
+fn update(
+    seen: &Observed,
+    bucket: &Bucket,
+    own: &[&Backup],
+    now: Time,
+    actions: &mut Actions<Formation>,
+) -> Option<Backup> {
+    let (roster, name) = (&seen.roster, seen.roster.formation.name());
+    let done = own.iter().filter(|backup| matches!(backups::outcome(backup), Outcome::Done(_)));
+    let covered_until = done.map(|backup| backup.created()).max().unwrap_or_default();
+    let imported_at = seen.database?.status.as_ref().and_then(|status| status.import.as_ref()?.finished_at);
+    let changes_until = roster.setup_report().and_then(|report| report.engine.as_ref()?.changes_until);
+    let (stem, due) = if imported_at > Some(covered_until) {
+        (format!("{name}-imported"), now)
+    } else if changes_until > Some(covered_until) && actions.status.schedule.is_some() {
+        (format!("{name}-hourly"), covered_until + SNAPSHOT_INTERVAL.max(bucket.spec.retention.0 / MOST_SNAPSHOTS))
+    } else {
+        return None;
+    };
+    let last = own.iter().max_by_key(|backup| backups::finished_at(backup));
+    let repeated = last.filter(|last| last.name().starts_with(&stem)).and_then(|last| backups::finished_at(last));
+    // The time is in the name because a digest of five characters would collide among hundreds of snapshots.
+    let stem = format!("{stem}-{}", last.map_or(bucket.created(), |last| last.created()).timestamp() / 60);
+    actions
+        .reached(repeated.map_or(due, |at| due.max(at + PAUSE)), now)
+        .then(|| backups::request(bucket, name, &stem, last.map(|last| last.id()).unwrap_or_default(), false))
 }

@@ -1,4 +1,4 @@
-//! Asks for Backups: on the schedule, and whenever the archive could not restore the database without one.
+//! Asks for Backups: on the schedule, and whenever the archive could not restore the present data without one.
 
 mod decide;
 #[cfg(test)]

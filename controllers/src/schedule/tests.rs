@@ -1,5 +1,5 @@
 use serde_json::json;
-use shoal_api::{Backup, Database, Time};
+use shoal_api::{Backup, Database, ImportReport, ImportStage, Member, Time};
 
 use crate::fixture::*;
 
@@ -84,4 +84,56 @@ fn a_gap_in_the_log_brings_a_backup_whatever_the_schedule() {
     cluster.tell("orders-1", |report| report.log.as_mut().unwrap().gap_at = Some(now));
     let created: Vec<_> = cluster.settle().into_iter().filter(|write| write.starts_with("create")).collect();
     assert!(matches!(&created[..], [one] if one.starts_with("create Backup orders-base-")), "{created:?}");
+}
+
+fn valkey(spec: serde_json::Value) -> Cluster {
+    let mut cluster =
+        Cluster::with_store(spec, json!({"drills": {"schedule": "never"}})).of("Valkey", &["9.1.0"]).founded();
+    cluster.archive();
+    cluster
+}
+
+fn count(cluster: &Cluster, stem: &str) -> usize {
+    cluster.names::<Backup>().iter().filter(|name| name.starts_with(stem)).count()
+}
+
+#[test]
+fn a_database_without_a_log_is_backed_up_hourly_while_it_changes() {
+    for (schedule, expected) in [("0 7 1 1 *", [0, 1, 1, 2, 2, 2, 2, 2]), ("never", [0; 8])] {
+        let mut cluster = valkey(json!({"members": 1, "backups": {"schedule": schedule}}));
+        for (half_hour, expected) in expected.into_iter().enumerate() {
+            cluster.wait(HOUR / 2);
+            let now = cluster.now;
+            if half_hour < 3 {
+                cluster.engine(1, |engine| engine.changes_until = Some(now));
+            }
+            cluster.archive();
+            assert_eq!(count(&cluster, "orders-hourly-"), expected, "{schedule}, after {half_hour}");
+        }
+    }
+}
+
+fn finish_import(cluster: &mut Cluster) {
+    let report = ImportReport { stage: ImportStage::Done, finished_at: Some(cluster.now), ..Default::default() };
+    cluster.load(1);
+    cluster.edit::<Member>("orders-1", |member| {
+        member.status.as_mut().unwrap().setup.as_mut().unwrap().import = Some(report);
+    });
+    cluster.archive();
+}
+
+#[test]
+fn one_backup_follows_an_import_and_no_snapshot_is_of_a_part_of_it() {
+    let spec =
+        json!({"members": 1, "backups": {"schedule": "never"}, "source": {"external": {"secretRef": {"name": "old"}}}});
+    for (mut cluster, before) in [(Cluster::backed_up(spec.clone(), json!({})), 1), (valkey(spec), 0)] {
+        cluster.wait(10);
+        cluster.archive();
+        assert_eq!(count(&cluster, "orders-"), before);
+        finish_import(&mut cluster);
+        assert_eq!(count(&cluster, "orders-"), before + 1);
+        cluster.wait(HOUR);
+        cluster.archive();
+        assert_eq!(count(&cluster, "orders-"), before + 1);
+    }
 }

@@ -1456,6 +1456,10 @@ spec:
                   engine:
                     description: How its engine stands towards its settings.
                     properties:
+                      changesUntil:
+                        description: "From a leader that keeps its data and has no log to archive: every change so far was made before this time, which may be some minutes ahead. A snapshot that begins later has them all."
+                        format: date-time
+                        type: string
                       failure:
                         description: Why it did not start with them. It runs on those that it had.
                         maxLength: 2048

@@ -84,10 +84,12 @@ pub(super) struct Accounts {
 }
 
 impl Accounts {
+    /// Unless it `admits_tenants`, the server has neither the owner nor any User.
     pub(super) async fn apply(
         &mut self,
         server: &mut MultiplexedConnection,
         users: Option<&BTreeMap<String, Option<Account>>>,
+        admits_tenants: bool,
     ) -> Result<()> {
         if let Some(users) = users {
             // A User whose account has yet to be fetched keeps what it has.
@@ -97,6 +99,7 @@ impl Accounts {
         let mut wanted: BTreeMap<String, String> = self.users.values().flat_map(BTreeMap::clone).collect();
         let owner = rules(Some(&secrets::read(keys::PASSWORD)?), &rights(Access::Owner));
         wanted.insert(secrets::read(keys::USERNAME)?, owner);
+        wanted.retain(|_, _| admits_tenants);
 
         for name in client::users(server).await? {
             if let Some(epoch) = Epoch::of_user(&name) {

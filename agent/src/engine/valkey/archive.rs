@@ -4,6 +4,8 @@
 //! its fork, in milliseconds: replication offsets begin again when a server restarts, so they order nothing.
 
 mod backup;
+mod census;
+mod rdb;
 mod restore;
 mod scratch;
 mod snapshot;

@@ -70,7 +70,9 @@ async fn log_in(stream: &mut (impl AsyncRead + AsyncWrite + Unpin), user: &str, 
     Ok(())
 }
 
-async fn multiplex(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> Result<MultiplexedConnection> {
+pub(super) async fn multiplex(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+) -> Result<MultiplexedConnection> {
     let plain = RedisConnectionInfo::default().set_skip_set_lib_name();
     let config = AsyncConnectionConfig::new().set_response_timeout(None);
     let (connection, driver) = MultiplexedConnection::new_with_config(&plain, stream, config).await?;

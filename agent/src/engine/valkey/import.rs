@@ -1,81 +1,135 @@
 //! Copies every key and function of a server from elsewhere, once.
 //!
-//! Keys are read one after another, so the copy is of no single moment: what is written at the source meanwhile may be
-//! missed. A copy that is broken off begins again from nothing.
+//! Keys are read one after another, so the copy is exact only if nothing writes to either side meanwhile. Tenants cannot
+//! log in here until it is done, and a write at the source fails it. A copy that is broken off begins again from nothing.
 
 mod copy;
 mod mark;
 mod payload;
+mod pieces;
 mod source;
+mod writes;
 
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use redis::{InfoDict, aio::MultiplexedConnection};
 use shoal_api::{Bytes, Engine, ImportReport, ImportStage};
+use tokio::time::sleep;
 
-use self::{copy::Copier, mark::Mark, source::Source};
-use super::client;
+use self::{
+    copy::{Copier, Limits},
+    mark::Mark,
+    source::Source,
+    writes::Writes,
+};
+use super::{
+    client,
+    inventory::{self, Counts, keyspace},
+};
 use crate::engine::Import;
 
 /// The longest that either server may take over one answer.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// The source must take no write for so long before a copy begins. A busy one is then refused without being read.
+const QUIET: Duration = Duration::from_secs(1);
+const FLUSH_POLL: Duration = Duration::from_millis(50);
+
+/// Whether an import that is ordered has yet to fill this server. One that has keys of its own is never imported into.
+pub(super) async fn is_unfinished(local: &mut MultiplexedConnection) -> Result<bool> {
+    // In this order, since an import may begin between the two.
+    let is_empty = is_empty(local).await?;
+    Ok(Mark::read(local).await?.map_or(is_empty, |mark| mark == Mark::Begun))
+}
 
 /// Takes an import to its end, unless it has been there.
-pub(super) async fn advance(engine: Engine, import: Import<'_>) -> Result<ImportReport> {
-    let done = |doing: String| Ok(ImportReport { stage: ImportStage::Done, doing, ..Default::default() });
+pub(super) async fn advance(engine: Engine, failure_timeout: Duration, import: Import<'_>) -> Result<ImportReport> {
     let mut local = client::local().await?;
     local.set_response_timeout(PATIENCE);
-    let found = Mark::read(&mut local).await?;
-    if found == Some(Mark::Done) {
-        return done("the import is complete".into());
+    let mut not_imported = Vec::new();
+    if Mark::read(&mut local).await? != Some(Mark::Done) {
+        not_imported = fill(engine, failure_timeout, import, &mut local).await?;
     }
+    Mark::Done.write_durably(&mut local).await?;
+    Ok(ImportReport {
+        stage: ImportStage::Done,
+        doing: "the import is complete".into(),
+        not_imported,
+        ..Default::default()
+    })
+}
 
+/// Returns what it could not import.
+async fn fill(
+    engine: Engine,
+    failure_timeout: Duration,
+    import: Import<'_>,
+    local: &mut MultiplexedConnection,
+) -> Result<Vec<String>> {
     (import.doing)(ImportStage::Checking, "checking the source");
     ensure!(!import.order.follow, "{engine} is copied once, and cannot follow its source; turn follow off");
     let mut source = Source::connect(&import.source?).await?;
-    let limit = client::info(&mut local, "memory").await?.get("maxmemory").filter(|limit| *limit > 0);
-    let databases = check(&source.ask::<String>(&redis::cmd("INFO")).await?, limit)?;
+    let max_memory = client::info(local, "memory").await?.get("maxmemory").filter(|limit| *limit > 0);
+    let info: String = source.ask(&redis::cmd("INFO")).await?;
+    let databases = check(&info, max_memory)?;
     if let Some(last) = databases.keys().last() {
-        let selected = redis::cmd("SELECT").arg(last).exec_async(&mut local).await;
+        let selected = redis::cmd("SELECT").arg(last).exec_async(local).await;
         selected
             .with_context(|| format!("the source has keys in database {last}, and this server has fewer databases"))?;
     }
     ensure!(
-        found.is_some() || is_empty(&mut local).await?,
+        is_unfinished(local).await?,
         "this database holds keys already, which an import would erase; remove them, or import into a new Database"
     );
+    let mut writes = Writes::since(&info);
+    let mut not_imported = Vec::from_iter(writes.caveat());
+    sleep(QUIET).await;
+    writes.check(&mut source).await?;
 
     (import.doing)(ImportStage::Copying, "copying the keys");
-    Mark::Begun.write(&mut local).await?;
-    redis::cmd("FLUSHALL").arg("SYNC").exec_async(&mut local).await.context("removing an unfinished copy")?;
-    let total = databases.values().fold(0, |sum: u64, keys| sum.saturating_add(*keys));
+    Mark::Begun.write(local).await?;
+    clear(local).await.context("removing an unfinished copy")?;
+    let evicted = evicted_keys(local).await?;
+    let total = databases.values().fold(0, |sum: u64, counts| sum.saturating_add(counts.keys));
     let progress = |copied| (import.doing)(ImportStage::Copying, &format!("copied {copied} of about {total} keys"));
-    let mut copier = Copier::new(engine, &mut source, &mut local, limit, &progress);
+    let limits = Limits { max_memory, failure_timeout };
+    let mut copier = Copier::new(engine, &mut source, local, limits, &mut writes, &progress).await?;
     for number in databases.keys() {
         copier.database(*number).await?;
     }
-    let has_functions = copier.functions().await?;
-    Mark::Done.write(&mut local).await?;
-    let but = if has_functions { "" } else { ", without any functions, as the source does not list them" };
-    done(format!("the import is complete{but}"))
+    if !copier.functions().await? {
+        not_imported.push("function libraries, if there are any: the source refuses FUNCTION LIST".into());
+    }
+    writes.check(&mut source).await?;
+    ensure!(evicted_keys(local).await? == evicted, copy::NO_ROOM);
+    Ok(not_imported)
+}
+
+/// Frees the keys in the background. A synchronous flush would hold the server, and its replicas, for seconds.
+async fn clear(local: &mut MultiplexedConnection) -> Result<()> {
+    client::run(local, &["FLUSHALL", "ASYNC"]).await?;
+    let libraries = inventory::libraries(inventory::list_libraries().query_async(local).await?)?;
+    for (name, _) in libraries.iter().filter(|(name, _)| name != mark::LIBRARY) {
+        client::run(local, &["FUNCTION", "DELETE", name]).await?;
+    }
+    // Until they are freed, they count against maxmemory.
+    while client::info(local, "memory").await?.get("lazyfree_pending_objects").unwrap_or(0u64) > 0 {
+        sleep(FLUSH_POLL).await;
+    }
+    Ok(())
+}
+
+/// A cache makes room for new keys, where a persistent server refuses them.
+async fn evicted_keys(local: &mut MultiplexedConnection) -> Result<Option<u64>> {
+    Ok(client::info(local, "stats").await?.get("evicted_keys"))
 }
 
 async fn is_empty(local: &mut MultiplexedConnection) -> Result<bool> {
     Ok(keyspace(&redis::cmd("INFO").arg("keyspace").query_async::<String>(local).await?).is_empty())
 }
 
-/// The number of keys in each numbered database that has any, from the text of `INFO`.
-pub(super) fn keyspace(info: &str) -> BTreeMap<u32, u64> {
-    let entry = |line: &str| {
-        let (number, rest) = line.strip_prefix("db")?.split_once(":keys=")?;
-        Some((number.parse().ok()?, rest.split(',').next()?.trim().parse().ok()?))
-    };
-    info.lines().filter_map(entry).filter(|(_, keys)| *keys > 0).collect()
-}
-
 /// The source's [`keyspace`], unless its `INFO` shows that it cannot be copied into `limit` bytes.
-fn check(text: &str, limit: Option<u64>) -> Result<BTreeMap<u32, u64>> {
+fn check(text: &str, limit: Option<u64>) -> Result<BTreeMap<u32, Counts>> {
     let info = InfoDict::new(text);
     let says = |name: &str, value: &str| info.get::<String>(name).is_some_and(|said| said == value);
     let is_in = |mode| says("redis_mode", mode) || says("server_mode", mode);
@@ -112,7 +166,8 @@ mod tests {
     #[test]
     fn a_source_that_cannot_be_copied_whole_is_refused() {
         let keys = "# Keyspace\r\ndb0:keys=3,expires=0\r\ndb12:keys=1,expires=1\r\n";
-        assert_eq!(check(keys, Some(1 << 20)).unwrap(), [(0, 3), (12, 1)].into());
+        let counts = [(0, Counts { keys: 3, expires: 0 }), (12, Counts { keys: 1, expires: 1 })];
+        assert_eq!(check(keys, Some(1 << 20)).unwrap(), counts.into());
         assert!(check("", None).is_err());
         for (line, expected) in [
             ("cluster_enabled:1", "cluster"),

@@ -8,11 +8,13 @@ use std::{
 use anyhow::{Context, Result};
 use shoal_api::{Bytes, Engine, names};
 
-use crate::{store, volume};
+use crate::{secrets, store, volume};
 
 /// Says that the volume holds a copy, since a cache may have no other file.
 const MARK: &str = "shoal-copy";
-const MANIFEST: &str = "appendonly.aof.manifest";
+pub(super) const MANIFEST: &str = "appendonly.aof.manifest";
+/// The agent's checksums, in the folder of the files that they are of.
+pub(super) const CHECKSUMS: &str = "shoal-checksums";
 const BASE: &str = "appendonly.aof.1.base.rdb";
 /// For the agent, its worker and the server's own code.
 const RESERVE: Bytes = Bytes::mebi(64);
@@ -39,6 +41,26 @@ pub(super) fn max_memory(memory: Bytes) -> Bytes {
     Bytes((memory.0.saturating_sub(RESERVE.0) / 2).max(RESERVE.0 / 4))
 }
 
+/// The least memory whose [`max_memory`] holds so many bytes.
+pub(super) fn memory_for(data: u64) -> Bytes {
+    Bytes(RESERVE.0.saturating_add(data.div_ceil(1 << 20).saturating_mul(2 << 20)))
+}
+
+/// What a server that never forks may use without endangering its pod.
+pub(super) fn loading_limit(memory: Bytes) -> u64 {
+    memory.0.saturating_sub(RESERVE.0)
+}
+
+/// A worker makes this file to have its agent verify the AOF.
+pub(super) fn verify_request() -> PathBuf {
+    secrets::file("valkey-verify")
+}
+
+/// The agent keeps this file while the server holds only a part of an import, for its workers to see.
+pub(super) fn import_flag() -> PathBuf {
+    secrets::file("valkey-importing")
+}
+
 /// An error other than absence does not count as absence: that would give the copy up.
 pub(super) fn has_data() -> bool {
     data().join(MARK).try_exists().unwrap_or(true)
@@ -46,6 +68,12 @@ pub(super) fn has_data() -> bool {
 
 pub(super) fn has_aof() -> bool {
     aof().join(MANIFEST).exists()
+}
+
+/// The bytes that a start loads.
+pub(super) fn aof_size() -> u64 {
+    let files = fs::read_dir(aof()).into_iter().flatten();
+    files.filter_map(|file| Some(file.ok()?.metadata().ok()?.len())).sum()
 }
 
 fn mark() -> Result<()> {

@@ -2,10 +2,13 @@
 //! its part while it runs. Replication is asynchronous, so a crash can lose what had not reached a replica.
 
 mod accounts;
+mod aof;
 mod archive;
+mod background;
 mod client;
 mod import;
 mod installation;
+mod inventory;
 mod lease;
 mod parameters;
 mod position;
@@ -20,11 +23,11 @@ mod tend;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
-use shoal_api::{Bytes, EngineReport, Term, names};
+use shoal_api::{Bytes, EngineReport, Term, Time, names};
 use tokio::{sync::watch, time::Instant};
 
 pub(crate) use self::archive::work;
-use self::{position::Epoch, server::Server, tend::Tended};
+use self::{aof::repair::Editor, position::Epoch, server::Server, steps::Files, tend::Tended};
 use super::{Engine, Log, Probe, Steward};
 use crate::{
     Settings,
@@ -38,6 +41,8 @@ use crate::{
 const PORT: u16 = 6379;
 /// With less room, the volume counts as full.
 const LEAST_ROOM: u64 = 8 << 20;
+/// A larger append-only file cannot be loaded and uploaded within a pod's grace period, so trying would only delay a restart.
+const LARGEST_LAST_SNAPSHOT: u64 = 2 << 30;
 
 /// What the agent's loop and the tasks beside it tell each other.
 #[derive(Clone)]
@@ -47,6 +52,9 @@ struct Shared {
     failure_timeout: watch::Sender<Duration>,
     arrangement: watch::Sender<Arc<Arrangement>>,
     tended: watch::Sender<Option<Tended>>,
+    /// See [`EngineReport::changes_until`].
+    changes_until: watch::Sender<Option<Time>>,
+    editor: Editor,
 }
 
 impl Shared {
@@ -61,6 +69,7 @@ pub(crate) struct Valkey {
     shared: Shared,
     disk: Disk,
     server: Option<Server>,
+    files: Files,
     /// Tells the last start from every other.
     run: String,
     /// The stream that the last survey found.
@@ -82,9 +91,12 @@ impl Valkey {
                 failure_timeout: watch::Sender::default(),
                 arrangement: watch::Sender::default(),
                 tended: watch::Sender::default(),
+                changes_until: watch::Sender::default(),
+                editor: Editor::default(),
             },
             disk: Disk::default(),
             server: None,
+            files: Files::Unchecked,
             run: String::new(),
             surveyed: None,
             is_intact: position::is_intact(),
@@ -94,12 +106,14 @@ impl Valkey {
 }
 
 impl Engine for Valkey {
+    const ARCHIVES_SNAPSHOTS: bool = true;
+
     fn heed(&mut self, disk: &Disk) {
         self.disk.clone_from(disk);
     }
 
     fn owes_log(&self) -> bool {
-        false
+        installation::aof_size() <= LARGEST_LAST_SNAPSHOT
     }
 
     async fn observe(&mut self, failure_timeout: Duration) -> View {
@@ -129,8 +143,11 @@ impl Engine for Valkey {
             Step::Measure => return self.measure().await,
             Step::Survey { upstream, copy } => return self.survey(*upstream, copy.is_some()).await,
             // A replica fills itself as it begins to follow.
-            Step::Initialise | Step::Clone { .. } => installation::erase()?,
-            Step::StartReplica => self.start()?,
+            Step::Initialise | Step::Clone { .. } => {
+                self.files = Files::Unchecked;
+                self.shared.editor.run(installation::erase).await?;
+            }
+            Step::StartReplica => self.start().await?,
             Step::StartLeader { term, quorum } => self.start_leader(*term, quorum).await?,
             Step::Follow { upstream, copy } => self.follow(*upstream, copy).await?,
             Step::Detach => self.detach().await?,
@@ -165,6 +182,7 @@ impl Engine for Valkey {
             revision: arrangement.setup.revision.clone(),
             sized_for: memory,
             memory,
+            changes_until: self.shared.changes_until.borrow().filter(|_| !parameters::is_cache(&arrangement.settings)),
             ..Default::default()
         }
     }

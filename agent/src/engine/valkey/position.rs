@@ -3,7 +3,7 @@
 use std::{fs, path::PathBuf};
 
 use anyhow::Result;
-use shoal_api::{Position, Term};
+use shoal_api::{Position, Term, Time};
 
 use super::installation;
 
@@ -54,6 +54,12 @@ fn file() -> PathBuf {
 pub(super) fn stored() -> Position {
     let text = fs::read(file()).ok().filter(|_| installation::has_aof());
     text.and_then(|text| serde_json::from_slice(&text).ok()).unwrap_or_default()
+}
+
+/// When the server stopped cleanly, if it had led `term` and followed no other leader since.
+pub(super) fn stopped_after_leading(term: Term) -> Option<Time> {
+    let stored_at = file().metadata().and_then(|file| file.modified()).ok()?;
+    (is_intact() && stored().term == term).then(|| stored_at.into())
 }
 
 pub(super) fn store(position: Position) -> Result<()> {

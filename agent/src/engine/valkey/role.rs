@@ -133,6 +133,20 @@ impl Role {
         self.sample.is_settled
     }
 
+    pub(super) fn is_linked(&self) -> bool {
+        self.sample.is_linked
+    }
+
+    /// A number that differs after any write, while it leads.
+    pub(super) fn changes_as_leader(&self) -> Option<u64> {
+        matches!(self.part, Part::Leading(..)).then_some(self.sample.changes)
+    }
+
+    /// Whether it leads, and no other member has its data.
+    pub(super) fn is_alone(&self) -> bool {
+        matches!(&self.part, Part::Leading(leader, _) if leader.quorum.voters.len() == 1)
+    }
+
     /// Whether the protocol is waiting to see a change.
     pub(super) fn is_on_its_way(&self) -> bool {
         match &self.part {
@@ -285,17 +299,19 @@ impl Role {
         self.look().await
     }
 
-    /// Has the server write all that it holds to the volume, and exit. Returns the position of that.
-    pub(super) async fn shut_down(&mut self) -> Result<Position> {
+    /// Has the server write all that it holds to the volume, and exit. Returns the position of that, and whether it is
+    /// in a snapshot because the append-only file is behind or damaged.
+    pub(super) async fn shut_down(&mut self, is_damaged: bool) -> Result<(Position, bool)> {
         self.listen(false).await?;
         match self.part {
             Part::Leading(..) => self.demote(LAST_WORD).await?,
             _ => self.detach().await?,
         }
         ensure!(self.sample.is_loaded, "it is still loading");
-        let manner = if self.is_settled() { "NOSAVE" } else { "SAVE" };
+        let saves = is_damaged || !self.is_settled();
+        let manner = if saves { "SAVE" } else { "NOSAVE" };
         // The only answer is the connection's end.
         let _ = timeout(Duration::from_secs(1), self.run(&["SHUTDOWN", manner, "NOW", "FORCE"])).await;
-        Ok(self.position())
+        Ok((self.position(), saves))
     }
 }

@@ -19,6 +19,8 @@ pub(super) struct Sample {
     pub(super) stream: String,
     pub(super) offset: u64,
     pub(super) links: Vec<Link>,
+    /// The server's count of writes.
+    pub(super) changes: u64,
 }
 
 impl Sample {
@@ -38,6 +40,7 @@ impl Sample {
             stream: info.get("master_replid").context("INFO names no stream")?,
             offset: info.get("master_repl_offset").context("INFO gives no offset")?,
             links: lines.filter_map(|line: String| link(&line, failure_timeout)).collect(),
+            changes: info.get("rdb_changes_since_last_save").unwrap_or(0),
         })
     }
 

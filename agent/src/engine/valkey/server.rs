@@ -7,15 +7,20 @@ use nix::sys::{
     signal::{Signal, killpg},
     wait::WaitStatus,
 };
-use shoal_api::{Engine, Position, names, names::keys};
+use shoal_api::{Engine, names, names::keys};
 use tokio::{
     sync::{Mutex, Notify, watch},
-    task::{JoinSet, spawn_blocking},
-    time::{Instant, sleep, timeout},
+    task::JoinSet,
+    time::{Instant, timeout},
 };
 
 use super::{
-    PORT, Shared, accounts, client, installation, position,
+    PORT, Shared, accounts,
+    aof::{
+        Writer, checksums,
+        repair::{self, Editor},
+    },
+    background, client, installation, position,
     role::{NOBODY, Role, TOO_MANY},
     tend,
 };
@@ -31,8 +36,8 @@ const BEATS: u32 = 8;
 const HANG_LIMIT: u32 = 10;
 /// The pause between beats while something is about to change, and for how long after a step that is kept up.
 const HURRY: (Duration, Duration) = (Duration::from_millis(10), Duration::from_secs(2));
-/// The append-only file is flushed once a second, and a slow disk may put that off for two more.
-const FLUSHED_AFTER: Duration = Duration::from_secs(3);
+/// How long the only member checks its files before it stops, while it still serves.
+const LAST_CHECK: Duration = Duration::from_secs(5);
 /// Within the pod's grace period of a minute.
 const CLEAN_STOP: Duration = Duration::from_secs(40);
 const KILL: Duration = Duration::from_secs(5);
@@ -43,6 +48,7 @@ pub(super) struct Server {
     mode: watch::Receiver<Mode>,
     is_hung: watch::Receiver<bool>,
     hurry: Arc<Notify>,
+    editor: Editor,
     tasks: JoinSet<()>,
 }
 
@@ -80,9 +86,12 @@ impl Server {
 
         let ((hung, is_hung), hurry, mut tasks) = (watch::channel(false), Arc::new(Notify::new()), JoinSet::new());
         tasks.spawn(beat(role.clone(), shared.failure_timeout.subscribe(), hurry.clone(), hung));
-        tasks.spawn(keep_position(role.clone()));
+        tasks.spawn(background::keep_position(role.clone()));
+        tasks.spawn(background::keep_checksums(role.clone(), shared.clone()));
+        tasks.spawn(background::report_changes(role.clone(), shared.clone()));
+        tasks.spawn(background::verify_after_backups());
         tasks.spawn(tend::run(shared.clone()));
-        Ok(Self { child, role, mode, is_hung, hurry, tasks })
+        Ok(Self { child, role, mode, is_hung, hurry, editor: shared.editor.clone(), tasks })
     }
 
     pub(super) fn has_exited(&self) -> bool {
@@ -117,20 +126,32 @@ impl Server {
 
     /// Has it leave all its data on the volume. A cache keeps its keys over such a stop, too.
     pub(super) async fn shut_down(&mut self) -> Result<()> {
-        self.tasks.shutdown().await;
         let began = Instant::now();
+        let is_damaged = timeout(LAST_CHECK, self.has_only_sound_copy()).await.unwrap_or(false);
+        self.tasks.shutdown().await;
         // What is there now is a leader's old snapshot.
         volume::remove(&installation::dump())?;
-        let (end, was_settled) =
-            self.act(CLEAN_STOP / 2, async |role| Ok((role.shut_down().await?, role.is_settled()))).await?;
+        let (end, is_in_snapshot) = self.act(CLEAN_STOP / 2, async |role| role.shut_down(is_damaged).await).await?;
         let exit = timeout(CLEAN_STOP.saturating_sub(began.elapsed()), self.child.exit()).await;
         if !matches!(exit, Ok(Some(WaitStatus::Exited(_, 0)))) {
             bail!("the server did not write out its data and exit in time");
         }
-        if !was_settled {
-            installation::adopt(&installation::dump())?;
-        }
-        position::store(end)
+        let conclude = move || {
+            if is_in_snapshot {
+                installation::adopt(&installation::dump())?;
+            }
+            position::store(end).and_then(|()| checksums::extend(&installation::aof()))
+        };
+        self.editor.run(conclude).await
+    }
+
+    /// Whether its memory is the only sound copy of the data. A torn end is left for the next start to cut.
+    async fn has_only_sound_copy(&self) -> bool {
+        let is_alone = self.role.lock().await.is_alone();
+        let damage = if is_alone { repair::find_damage(Writer::Stopped).await.ok().flatten() } else { None };
+        damage
+            .inspect(|damage| tracing::warn!("the append-only file is damaged, so a snapshot replaces it: {damage}"))
+            .is_some()
     }
 
     /// Returns once the process is gone. Its forks go with it.
@@ -163,23 +184,6 @@ async fn beat(
         hung.send_replace(unanswered >= failure_timeout * HANG_LIMIT);
         if timeout(pause, hurry.notified()).await.is_ok() {
             hurried_at = Instant::now();
-        }
-    }
-}
-
-/// Records a position once the append-only file is sure to hold it, for a vote after a crash.
-async fn keep_position(role: Arc<Mutex<Role>>) {
-    let (mut stored, mut earlier) = (position::stored(), None::<Position>);
-    loop {
-        sleep(FLUSHED_AFTER).await;
-        let now = Some(role.lock().await).filter(|role| role.is_settled()).map(|role| role.position());
-        if let Some(flushed) =
-            std::mem::replace(&mut earlier, now).filter(|flushed| now.is_some() && *flushed != stored)
-        {
-            match spawn_blocking(move || position::store(flushed)).await {
-                Ok(Err(error)) => tracing::warn!("{error:#}"),
-                _ => stored = flushed,
-            }
         }
     }
 }

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use shoal_api::{CopyId, Quorum, Term};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     Valkey,
+    aof::repair,
+    parameters,
     position::{self, Epoch},
     remote,
     role::{CATCH_UP, Role},
@@ -19,6 +21,18 @@ use crate::protocol::{Manner, Outcome, Relation, Upstream};
 const PATIENCE: u32 = 2;
 const HANDOVER: Duration = Duration::from_secs(15);
 const ABSTENTION_POLL: Duration = Duration::from_millis(100);
+/// How often damaged files are checked again, in case someone has repaired them.
+const RECHECK: Duration = Duration::from_secs(30);
+
+/// What is known about the files of a server that is not running.
+pub(super) enum Files {
+    Unchecked,
+    /// The server has just stopped cleanly, and a handover is waiting for its vote.
+    JustWritten,
+    Sound,
+    /// What is wrong, and when that was found.
+    Damaged(String, Instant),
+}
 
 impl Valkey {
     fn failure_timeout(&self) -> Duration {
@@ -40,7 +54,30 @@ impl Valkey {
         outcome
     }
 
-    pub(super) fn start(&mut self) -> Result<()> {
+    /// Fails unless a start would load every write that reached the disk.
+    async fn check_files(&mut self) -> Result<()> {
+        match &self.files {
+            Files::Sound => return Ok(()),
+            Files::Damaged(damage, found_at) if found_at.elapsed() < RECHECK => bail!("{damage}"),
+            _ => {}
+        }
+        let engine = self.engine;
+        if let Some(damage) = self.shared.editor.run(move || repair::prepare(engine)).await? {
+            self.is_intact = false;
+            position::set_intact(false)?;
+            if !parameters::is_cache(&self.shared.arrangement.borrow().settings) {
+                self.files = Files::Damaged(damage.clone(), Instant::now());
+                bail!(damage);
+            }
+            self.shared.editor.run(repair::discard).await?;
+        }
+        self.files = Files::Sound;
+        Ok(())
+    }
+
+    pub(super) async fn start(&mut self) -> Result<()> {
+        self.check_files().await?;
+        self.files = Files::Unchecked;
         position::set_intact(false)?;
         self.server = Some(Server::start(self.engine, &self.children, &self.shared, self.disk.whole().is_some())?);
         self.run = format!("{:016x}", rand::random::<u64>());
@@ -48,12 +85,13 @@ impl Valkey {
     }
 
     pub(super) async fn start_leader(&mut self, term: Term, quorum: &Quorum) -> Result<()> {
+        self.check_files().await?;
         ensure!(
             self.is_intact || quorum.voters.len() == 1,
             "its replicas may hold writes that it has lost, so it leads again only if it is elected"
         );
         let epoch = Epoch::next(term)?;
-        self.start()?;
+        self.start().await?;
         let loaded = self.server.as_mut().context("the server is not running")?.loaded().await;
         self.or_end(loaded).await?;
         self.promote(epoch, quorum).await
@@ -69,6 +107,10 @@ impl Valkey {
         if self.abstains() {
             sleep(ABSTENTION_POLL).await;
             return Ok(Outcome::Interrupted);
+        }
+        // A damaged copy does not vote: it could not lead, and a lower position would hide writes from the election.
+        if self.server.is_none() && !matches!(self.files, Files::JustWritten) {
+            self.check_files().await?;
         }
         Ok(Outcome::Measured(match &self.server {
             Some(_) => self.act(async |role| role.look().await.map(|()| role.position())).await?,
@@ -92,14 +134,15 @@ impl Valkey {
         since.elapsed() < self.failure_timeout() * PATIENCE
     }
 
-    /// Any copy can follow: the server sees by itself whether it needs all of the leader's data.
+    /// Any copy that loads can follow: the server sees by itself whether it needs all of the leader's data.
     pub(super) async fn survey(&mut self, upstream: Upstream, has_copy: bool) -> Result<Outcome> {
         let epoch = remote::epoch_of(upstream, self.failure_timeout() * PATIENCE).await?;
         self.surveyed = Some((upstream, epoch));
         if self.server.is_some() && self.act(async |role| Ok(role.follows_other_than(epoch))).await? {
             self.detach().await?;
         }
-        Ok(Outcome::Surveyed(if has_copy { Relation::Follow } else { Relation::Clone }))
+        let is_usable = has_copy && !matches!(self.files, Files::Damaged(..));
+        Ok(Outcome::Surveyed(if is_usable { Relation::Follow } else { Relation::Clone }))
     }
 
     pub(super) async fn follow(&mut self, upstream: Upstream, copy: &CopyId) -> Result<()> {
@@ -137,6 +180,7 @@ impl Valkey {
                 let is_intact = self.is_intact && is_saved;
                 self.end().await?;
                 self.is_intact = is_intact;
+                self.files = if is_saved { Files::JustWritten } else { Files::Unchecked };
                 position::set_intact(is_intact)
             }
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use shoal_api::{Account, Applied, Bytes, Engine, ImportReport, Parameters, bounded_message};
 
-use super::{Shared, accounts, client, import, parameters};
+use super::{Shared, accounts, aof::repair, client, import, parameters};
 use crate::{
     engine::{self, Done, Import, Setting, Usage},
     setup::Arrangement,
@@ -27,9 +27,10 @@ impl engine::Steward for Steward {
             revision: account.revision.clone(),
             problem: accounts::problem(account).map(bounded_message),
         };
+        let accounts = arrangement.users.iter().filter(|_| tended.as_ref().is_some_and(|tended| !tended.is_importing));
         Ok(Done {
             problems: tended.iter().flat_map(|tended| tended.problems.clone()).collect(),
-            users: arrangement.users.iter().flat_map(BTreeMap::values).flatten().map(applied).collect(),
+            users: accounts.flat_map(BTreeMap::values).flatten().map(applied).collect(),
         })
     }
 
@@ -43,6 +44,10 @@ impl engine::Steward for Steward {
         Ok(())
     }
 
+    async fn verify(&self) -> Result<()> {
+        repair::verify().await
+    }
+
     async fn usage(&self) -> Result<Usage> {
         let info = client::info(&mut client::local().await?, "default").await?;
         let count = |name| info.get(name).with_context(|| format!("INFO has no {name}"));
@@ -54,6 +59,10 @@ impl engine::Steward for Steward {
     }
 
     async fn import(&self, import: Import<'_>) -> Result<ImportReport> {
-        import::advance(self.0, import).await
+        let failure_timeout = *self.1.failure_timeout.borrow();
+        let report = import::advance(self.0, failure_timeout, import).await?;
+        // A client that sees the stage Done can log in.
+        self.1.tended.subscribe().wait_for(|tended| tended.as_ref().is_some_and(|one| !one.is_importing)).await?;
+        Ok(report)
     }
 }

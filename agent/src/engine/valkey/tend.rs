@@ -1,6 +1,6 @@
 //! Keeps a running server as it is wanted: its users, its certificate and its parameters.
 
-use std::{sync::Arc, time::Duration};
+use std::{fs::File, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use redis::aio::MultiplexedConnection;
@@ -10,12 +10,13 @@ use tokio::time::{sleep, timeout};
 use super::{
     Shared,
     accounts::Accounts,
-    client, installation,
+    client, import, installation,
     parameters::{self, Tuner},
 };
-use crate::{secrets, setup::Arrangement};
+use crate::{secrets, setup::Arrangement, volume};
 
 const LOAD_POLL: Duration = Duration::from_millis(25);
+const IMPORT_POLL: Duration = Duration::from_millis(50);
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 /// An arrangement that the server has taken up.
@@ -24,6 +25,8 @@ pub(super) struct Tended {
     pub(super) arrangement: Arc<Arrangement>,
     /// The parameters that it refused.
     pub(super) problems: Vec<String>,
+    /// It lacks a part of its import, and so admits no tenant.
+    pub(super) is_importing: bool,
 }
 
 pub(super) async fn run(shared: Shared) {
@@ -33,24 +36,44 @@ pub(super) async fn run(shared: Shared) {
         let mut server = loaded(&mut kept).await;
         let arrangement = wanted.borrow_and_update().clone();
         let take_up = async {
-            accounts.apply(&mut server, arrangement.users.as_ref()).await?;
+            let is_importing = arrangement.setup.import.is_some() && import::is_unfinished(&mut server).await?;
+            flag_import(is_importing)?;
+            accounts.apply(&mut server, arrangement.users.as_ref(), !is_importing).await?;
             renew_secrets(&mut server).await?;
             let problems = tuner.apply(&mut server, &arrangement.settings, shared.memory_of(&arrangement)).await?;
             // After a crash, a cache must not come back with the keys of its last start.
             if parameters::is_cache(&arrangement.settings) {
                 installation::drop_aof()?;
             }
-            anyhow::Ok(problems)
+            anyhow::Ok((problems, is_importing))
         };
         match take_up.await {
-            Ok(problems) => {
-                shared.tended.send_replace(Some(Tended { arrangement, problems }));
-                let _ = wanted.changed().await;
+            Ok((problems, is_importing)) => {
+                shared.tended.send_replace(Some(Tended { arrangement, problems, is_importing }));
+                tokio::select! {
+                    _ = wanted.changed() => {}
+                    () = import_ended(&mut server), if is_importing => {}
+                }
             }
             Err(error) => {
                 tracing::warn!("{error:#}");
                 let _ = timeout(RETRY_PAUSE, wanted.changed()).await;
             }
+        }
+    }
+}
+
+fn flag_import(is_importing: bool) -> Result<()> {
+    let flag = installation::import_flag();
+    if is_importing { Ok(File::create(flag).map(drop)?) } else { volume::remove(&flag) }
+}
+
+/// Resolves on an error too, as when a replica begins to load its leader's data.
+async fn import_ended(server: &mut MultiplexedConnection) {
+    loop {
+        sleep(IMPORT_POLL).await;
+        if !matches!(import::is_unfinished(server).await, Ok(true)) {
+            return;
         }
     }
 }

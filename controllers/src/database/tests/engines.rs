@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Service};
 use serde_json::json;
-use shoal_api::{Backup, Complaint, Conditioned, CopyId, Database, Formation, Plan, READY, Term};
+use shoal_api::{Backup, Complaint, Conditioned, CopyId, Database, Engine, Formation, FoundSource, Plan, READY, Term};
 
 use crate::fixture::*;
 
@@ -119,6 +119,45 @@ fn volumes_outlast_a_deletion_that_left_no_time_for_a_snapshot() {
     cluster.terminate::<Formation>(NAME);
     cluster.step("database");
     assert_eq!(cluster.names::<PersistentVolumeClaim>().len(), 3);
+}
+
+#[test]
+fn a_database_in_memory_is_sized_from_its_sources_backup_and_stays_so() {
+    let small = json!({"limits": {"memory": "256Mi"}});
+    for (resources, size, memory, expected) in [
+        (json!({}), 10, Some(20), Ok("512Mi")),
+        (json!({}), 10, Some(400), Ok("1Gi")),
+        (json!({}), 100, None, Ok("1Gi")),
+        (json!({}), 10, Some(1950), Ok("4Gi")),
+        (json!({}), 10, Some(3000), Err("plan ha allows at most 4Gi")),
+        (small.clone(), 10, Some(100), Ok("256Mi")),
+        (small, 10, Some(400), Err("is 256Mi, and its source needs 776Mi")),
+    ] {
+        let spec = json!({"resources": resources, "source": {"archive": {"name": "other"}}});
+        let mut cluster = Cluster::with_store(spec, json!({})).of(VALKEY.0, VALKEY.1);
+        let (engine, version, memory) =
+            (Engine::Valkey, "9.1.0".parse().unwrap(), memory.map(|memory: u64| memory << 20));
+        cluster.store.lookup.source =
+            Some(FoundSource { uid: "other".into(), engine, version, size: size << 20, memory });
+        cluster.settle();
+        let found = cluster.find::<Formation>(NAME).and_then(|formation| formation.spec.template.resources.memory());
+        match expected {
+            Ok(expected) => assert_eq!(found.map(|found| found.to_string()).as_deref(), Some(expected)),
+            Err(words) => {
+                assert!(found.is_none() && cluster.ready::<Database>(NAME).message.contains(words), "{words}")
+            }
+        }
+    }
+}
+
+#[test]
+fn an_unfinished_import_is_deleted_without_a_final_snapshot() {
+    let spec = json!({"deletionPolicy": "Delete", "source": {"external": {"secretRef": {"name": "old"}}}});
+    let mut cluster = Cluster::with_store(spec, json!({})).of(VALKEY.0, VALKEY.1).founded();
+    cluster.archive();
+    cluster.terminate::<Database>(NAME);
+    cluster.step("database");
+    assert_eq!((cluster.names::<Backup>(), cluster.names::<PersistentVolumeClaim>()), (vec![], vec![]));
 }
 
 #[test]

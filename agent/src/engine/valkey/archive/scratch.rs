@@ -8,18 +8,19 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
+use redis::aio::MultiplexedConnection;
 use shoal_api::names;
-use tokio::{io::BufReader, net::UnixStream};
+use tokio::{io::BufReader, net::UnixStream, time::sleep};
 
 use super::snapshot::ask;
 use crate::{
-    archive::worker::Bench,
-    engine::valkey::{import::keyspace, installation},
+    archive::worker::{Bench, Inconclusive},
+    engine::valkey::{client, installation, role::NOBODY},
     volume,
 };
 
-const POLL: Duration = Duration::from_millis(50);
+const POLL: Duration = Duration::from_millis(10);
 /// How much of the end of its log is searched for the reason of a failure.
 const LOG_TAIL: u64 = 4096;
 const SETTINGS: [(&str, &str); 12] = [
@@ -38,6 +39,11 @@ const SETTINGS: [(&str, &str); 12] = [
     ("repl-timeout", "600"),
 ];
 
+/// The server was stopped when it had taken so many bytes of memory.
+#[derive(Debug, thiserror::Error)]
+#[error("the data does not fit in the pod's memory")]
+pub(super) struct TooLarge(pub(super) u64);
+
 pub(super) struct Scratch {
     process: Child,
 }
@@ -51,17 +57,19 @@ fn log() -> PathBuf {
 }
 
 impl Scratch {
-    /// With what a stopped server left on the volume. A cache leaves nothing.
-    pub(super) fn of_volume(bench: &Bench) -> Result<Option<Self>> {
-        installation::has_aof().then(|| Self::start(bench, &installation::dump(), true)).transpose()
+    /// With what a stopped server left on the volume.
+    pub(super) fn of_volume(bench: &Bench) -> Result<Self> {
+        Self::start(bench, &installation::dump(), &["--appendonly", "yes"], u64::MAX)
     }
 
-    /// With the contents of an RDB file, all of which it has checked.
+    /// With the contents of an RDB file, all of which it has checked. As a replica, it keeps the keys that have expired.
     pub(super) fn of_file(bench: &Bench, snapshot: &Path) -> Result<Self> {
-        Self::start(bench, snapshot, false)
+        let limit = installation::loading_limit(bench.settings.memory);
+        Self::start(bench, snapshot, &["--appendonly", "no", "--replicaof", NOBODY[0], NOBODY[1]], limit)
     }
 
-    fn start(bench: &Bench, snapshot: &Path, has_aof: bool) -> Result<Self> {
+    /// Returns once it has loaded the data, or fails with [`TooLarge`] once it uses more than `limit` bytes.
+    fn start(bench: &Bench, snapshot: &Path, arguments: &[&str], limit: u64) -> Result<Self> {
         let (folder, file) = snapshot.parent().zip(snapshot.file_name()).context("the snapshot has no folder")?;
         volume::remove(&socket())?;
         volume::remove(&log())?;
@@ -72,31 +80,57 @@ impl Scratch {
         }
         command.arg("--unixsocket").arg(socket()).arg("--logfile").arg(log());
         command.arg("--dir").arg(folder).arg("--dbfilename").arg(file);
-        command.args(["--appendonly", if has_aof { "yes" } else { "no" }]);
         // The worker's own output is for its agent.
-        let process = command.stdin(Stdio::null()).stdout(Stdio::null()).spawn();
-        let mut server = Self { process: process.with_context(|| format!("cannot run {program}"))? };
-
-        // It refuses this while it loads.
-        while bench.block_on(async { ask(&mut BufReader::new(server.stream().await?), "DBSIZE").await }).is_err() {
-            if server.process.try_wait()?.is_some() {
-                let why = last_words(&log_tail().unwrap_or_default());
-                bail!("{program} cannot load the data: {why}");
+        let process = command.args(arguments).stdin(Stdio::null()).stdout(Stdio::null()).spawn();
+        let mut server = Self { process: process.with_context(|| Inconclusive(format!("cannot run {program}")))? };
+        bench.block_on(async {
+            tokio::select! {
+                () = answers() => Ok(()),
+                failure = server.failure(program, limit) => Err(failure),
             }
-            std::thread::sleep(POLL);
-        }
+        })?;
         Ok(server)
     }
 
-    pub(super) async fn stream(&self) -> Result<UnixStream> {
-        UnixStream::connect(socket()).await.context("connecting to the server that holds the data")
+    /// Resolves if it exits, or outgrows `limit`. The kernel would kill the whole pod for that, and tell no one why.
+    async fn failure(&mut self, program: &str, limit: u64) -> anyhow::Error {
+        while matches!(self.process.try_wait(), Ok(None)) {
+            if let Some(used) = self.memory().filter(|used| *used > limit) {
+                return TooLarge(used).into();
+            }
+            sleep(POLL).await;
+        }
+        match last_words(&log_tail().unwrap_or_default()) {
+            Some(why) => anyhow!("{program} cannot load the data: {why}"),
+            None => {
+                Inconclusive(format!("{program} ended without a message, as when the pod runs out of memory")).into()
+            }
+        }
     }
 
-    /// How many keys it holds, in all its numbered databases.
-    pub(super) fn keys(&self) -> Result<u64> {
-        let mut connection = redis::Client::open(redis::ConnectionAddr::Unix(socket()))?.get_connection()?;
-        let info: String = redis::cmd("INFO").arg("keyspace").query(&mut connection)?;
-        Ok(keyspace(&info).values().sum())
+    fn memory(&self) -> Option<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id())).ok()?;
+        let kibibytes = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"))?;
+        Some(kibibytes.trim().parse::<u64>().ok()? << 10)
+    }
+
+    pub(super) async fn stream(&self) -> Result<UnixStream> {
+        connect().await
+    }
+
+    pub(super) async fn session(&self) -> Result<MultiplexedConnection> {
+        client::multiplex(connect().await?).await
+    }
+}
+
+async fn connect() -> Result<UnixStream> {
+    UnixStream::connect(socket()).await.context("connecting to the server that holds the data")
+}
+
+/// The server refuses `DBSIZE` while it loads.
+async fn answers() {
+    while async { ask(&mut BufReader::new(connect().await?), "DBSIZE").await }.await.is_err() {
+        sleep(POLL).await;
     }
 }
 
@@ -117,13 +151,10 @@ fn log_tail() -> Result<String> {
 }
 
 /// The first complaint in a log, without the advice that every start gives, and without any quoted key.
-fn last_words(log: &str) -> String {
+fn last_words(log: &str) -> Option<String> {
     let mut complaints = log.lines().filter_map(|line| Some(line.split_once(" # ")?.1));
-    let complaint = complaints.find(|said| !said.to_lowercase().starts_with("warning"));
-    match complaint {
-        Some(said) => said.split(" '").next().unwrap_or(said).trim().to_owned(),
-        None => "it ended without a word, as when the data needs more memory than the pod has".into(),
-    }
+    let said = complaints.find(|said| !said.to_lowercase().starts_with("warning"))?;
+    Some(said.split(" '").next().unwrap_or(said).trim().to_owned())
 }
 
 #[cfg(test)]
@@ -134,11 +165,11 @@ mod tests {
     fn a_failure_to_load_gives_its_cause_and_no_key() {
         let advice = "7:M 1 Jan 2027 00:00:00.000 # WARNING Memory overcommit must be enabled!\n";
         for (line, expected) in [
-            ("7:M 1 Jan 2027 00:00:00.001 # Wrong RDB checksum", "Wrong RDB checksum"),
-            ("7:M 1 Jan 2027 00:00:00.001 # RDB has duplicated key 'token' in DB 0", "RDB has duplicated key"),
-            ("", "it ended without a word, as when the data needs more memory than the pod has"),
+            ("7:M 1 Jan 2027 00:00:00.001 # Wrong RDB checksum", Some("Wrong RDB checksum")),
+            ("7:M 1 Jan 2027 00:00:00.001 # RDB has duplicated key 'token' in DB 0", Some("RDB has duplicated key")),
+            ("", None),
         ] {
-            assert_eq!(last_words(&format!("{advice}{line}")), expected);
+            assert_eq!(last_words(&format!("{advice}{line}")).as_deref(), expected);
         }
     }
 }

@@ -3,32 +3,19 @@
 //! The mark is a function library. That reaches replicas and disks in order with the keys, so any leader knows where its
 //! own data stands, and unlike a key it is never evicted, flushed with the keys or seen by a scan.
 
-use std::collections::HashMap;
+use anyhow::{Context, Result, ensure};
+use redis::aio::MultiplexedConnection;
 
-use anyhow::{Context, Result};
-use redis::{Value, aio::MultiplexedConnection};
-
-use crate::engine::valkey::client;
+use crate::engine::valkey::{client, inventory};
 
 pub(super) const LIBRARY: &str = "shoal_import";
-/// How long replicas are given to confirm a mark.
-const WAIT_MILLISECONDS: u32 = 10_000;
+/// How long the replicas and the disk are given to confirm a mark.
+const WAIT_MILLISECONDS: u32 = 30_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Mark {
     Begun,
     Done,
-}
-
-/// The name and the code of each library in an answer to `FUNCTION LIST WITHCODE`.
-pub(super) fn libraries(listed: Value) -> Result<Vec<(String, Vec<u8>)>> {
-    let library = |mut fields: HashMap<String, Value>| {
-        let name = redis::from_redis_value(fields.remove("library_name")?).ok()?;
-        Some((name, redis::from_redis_value(fields.remove("library_code")?).ok()?))
-    };
-    let listed = listed.into_sequence().ok();
-    let read = |one| library(redis::from_redis_value(one).ok()?);
-    listed.and_then(|listed| listed.into_iter().map(read).collect()).context("the list of functions is unreadable")
 }
 
 impl Mark {
@@ -38,20 +25,31 @@ impl Mark {
     }
 
     pub(super) async fn read(local: &mut MultiplexedConnection) -> Result<Option<Self>> {
-        let mut list = redis::cmd("FUNCTION");
-        list.arg(&["LIST", "LIBRARYNAME", LIBRARY, "WITHCODE"]);
-        let listed = libraries(list.query_async(local).await.context("reading how far the import has come")?)?;
+        let mut list = inventory::list_libraries();
+        list.arg(&["LIBRARYNAME", LIBRARY]);
+        let listed =
+            inventory::libraries(list.query_async(local).await.context("reading how far the import has come")?)?;
         let is_loaded = |mark: &Self| listed.iter().any(|(_, code)| code == mark.code().as_bytes());
         Ok([Self::Begun, Self::Done].into_iter().find(is_loaded))
     }
 
     pub(super) async fn write(self, local: &mut MultiplexedConnection) -> Result<()> {
         let loaded = redis::cmd("FUNCTION").arg(&["LOAD", "REPLACE"]).arg(self.code()).exec_async(local).await;
-        loaded.context("recording how far the import has come")?;
-        if self == Self::Done {
-            // A replica that misses the mark only repeats the import if it comes to lead, so none is insisted on.
-            let replicas: u32 = client::info(local, "replication").await?.get("connected_slaves").unwrap_or(0);
-            redis::cmd("WAIT").arg(replicas).arg(WAIT_MILLISECONDS).exec_async(local).await?;
+        loaded.context("recording how far the import has come")
+    }
+
+    /// Returns once the mark, and so every key before it, is on the disk and on every connected replica. An import that
+    /// is reported as done is never repeated, so a crash must not take its end back.
+    pub(super) async fn write_durably(self, local: &mut MultiplexedConnection) -> Result<()> {
+        self.write(local).await?;
+        let info = client::info(local, "default").await?;
+        let replicas: u32 = info.get("connected_slaves").unwrap_or(0);
+        let confirmed: u32 = redis::cmd("WAIT").arg(replicas).arg(WAIT_MILLISECONDS).query_async(local).await?;
+        ensure!(confirmed >= replicas, "only {confirmed} of {replicas} replicas have confirmed the imported keys");
+        if info.get("aof_enabled") == Some(1u8) {
+            let (flushed, _): (u32, u32) =
+                redis::cmd("WAITAOF").arg(&[1, 0, WAIT_MILLISECONDS]).query_async(local).await?;
+            ensure!(flushed > 0, "the imported keys have not reached the disk");
         }
         Ok(())
     }

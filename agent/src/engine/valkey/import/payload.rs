@@ -5,30 +5,12 @@
 //! append-only file get the same bytes, and Redis has no such setting.
 
 use anyhow::{Context, Result, ensure};
+use crc_fast::{CrcAlgorithm, Digest};
 
 /// The last RDB version that both read.
 const COMMON_VERSION: u16 = 11;
 /// The last type of that version. Later numbers mean different things to each.
 const LAST_COMMON_TYPE: u8 = 21;
-
-/// For CRC-64/Jones, reflected.
-const TABLE: [u64; 256] = {
-    let (mut table, mut byte) = ([0; 256], 0);
-    while byte < table.len() {
-        let (mut sum, mut bit) = (byte as u64, 0);
-        while bit < 8 {
-            sum = (sum >> 1) ^ if sum & 1 == 1 { 0x95ac_9329_ac4b_c9b5 } else { 0 };
-            bit += 1;
-        }
-        table[byte] = sum;
-        byte += 1;
-    }
-    table
-};
-
-fn checksum(before: u64, bytes: &[u8]) -> u64 {
-    bytes.iter().fold(before, |sum, byte| TABLE[usize::from(sum as u8 ^ byte)] ^ (sum >> 8))
-}
 
 /// Gives a payload the common version, if its value is one of that version.
 pub(super) fn make_portable(payload: &mut [u8]) -> Result<()> {
@@ -36,10 +18,16 @@ pub(super) fn make_portable(payload: &mut [u8]) -> Result<()> {
     let (rest, sum) = payload.split_last_chunk_mut::<8>().context(DAMAGED)?;
     let (value, version) = rest.split_last_chunk_mut::<2>().context(DAMAGED)?;
     if *value.first().context(DAMAGED)? <= LAST_COMMON_TYPE && u16::from_le_bytes(*version) > COMMON_VERSION {
-        let of_value = checksum(0, value);
-        ensure!(checksum(of_value, version) == u64::from_le_bytes(*sum), DAMAGED);
+        let mut of_value = Digest::new(CrcAlgorithm::Crc64Redis);
+        of_value.update(value);
+        let checksum = |version: &[u8]| {
+            let mut digest = of_value;
+            digest.update(version);
+            digest.finalize()
+        };
+        ensure!(checksum(version) == u64::from_le_bytes(*sum), DAMAGED);
         *version = COMMON_VERSION.to_le_bytes();
-        *sum = checksum(of_value, version).to_le_bytes();
+        *sum = checksum(version).to_le_bytes();
     }
     Ok(())
 }

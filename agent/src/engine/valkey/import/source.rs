@@ -20,6 +20,11 @@ const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 
 pub(super) struct Source(MultiplexedConnection);
 
+/// The source keeps a command from the import's user.
+#[derive(Debug, thiserror::Error)]
+#[error("at the source: {0}")]
+pub(super) struct Denied(String);
+
 /// What the Secret says.
 #[derive(PartialEq)]
 struct Address {
@@ -95,6 +100,7 @@ fn failure(error: RedisError) -> anyhow::Error {
         ErrorKind::Parse | ErrorKind::UnexpectedReturnType => {
             anyhow!("the source does not answer as Valkey or Redis does; check its port, and whether it needs TLS")
         }
+        _ if words(&error).starts_with("NOPERM") => Denied(words(&error)).into(),
         _ => anyhow!("at the source: {}", words(&error)),
     }
 }
