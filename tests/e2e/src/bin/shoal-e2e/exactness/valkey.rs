@@ -1,1 +1,0 @@
-//! Valkey and Redis restores give back exactly what was there.
