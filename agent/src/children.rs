@@ -147,6 +147,11 @@ impl Child {
         self.status.borrow().is_some()
     }
 
+    /// How it ended, if it has.
+    pub(crate) fn status(&self) -> Option<WaitStatus> {
+        *self.status.borrow()
+    }
+
     /// Its pid is still its own for as long as it has not been reaped.
     pub(crate) fn signal(&self, signal: Signal) {
         if !self.has_exited() {

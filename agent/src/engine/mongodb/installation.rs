@@ -13,7 +13,7 @@ use shoal_api::{
     names::{self, keys},
 };
 
-use super::PORT;
+use super::{PORT, oplog_size};
 use crate::{secrets, store, volume};
 
 /// Stands for the engine's files until its first start has made them.
@@ -101,7 +101,8 @@ pub(super) fn member(set: &str, memory: Bytes) -> Result<Command> {
     let mut command = mongod(memory);
     command.arg(format!("--replSet={set}")).arg(format!("--port={PORT}")).args(["--bind_ip_all", "--nounixsocket"]);
     command.args(TcpListener::bind((Ipv6Addr::UNSPECIFIED, 0)).ok().map(|_| "--ipv6"));
-    command.arg(format!("--oplogSize={}", ((volume::size()? >> 20) / 8).clamp(64, 50 << 10)));
+    command.arg(format!("--oplogSize={}", oplog_size::share(volume::size()?)));
+    command.arg(format!("--oplogMinRetentionHours={}", oplog_size::LEAST_RETENTION.as_secs_f64() / 3600.0));
     command.arg("--keyFile").arg(write_keys()?);
     command.args(["--tlsMode=requireTLS", "--tlsAllowConnectionsWithoutCertificates"]);
     command.arg("--tlsCertificateKeyFile").arg(secrets::file(secrets::SERVER));

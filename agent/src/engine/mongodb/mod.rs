@@ -4,20 +4,24 @@
 mod accounts;
 mod archive;
 mod client;
+mod damage;
+mod id_index;
 mod installation;
 mod monitor;
+mod oplog_size;
 mod parameters;
 mod roll;
 mod server;
 mod steps;
 mod steward;
 mod tend;
+mod wiredtiger;
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use shoal_api::{Bytes, EngineReport, Quorum, Term, names::keys};
-use tokio::sync::watch;
+use tokio::{sync::watch, task::JoinHandle};
 
 pub(crate) use self::archive::work;
 use self::{
@@ -68,6 +72,8 @@ pub(crate) struct Mongo {
     /// Whether another member took over as this one stopped.
     has_successor: bool,
     pace: archive::Pace,
+    /// The search for damage that followed the last crash.
+    crash_check: Option<JoinHandle<()>>,
 }
 
 impl Mongo {
@@ -89,6 +95,7 @@ impl Mongo {
             opened: None,
             has_successor: false,
             pace: archive::Pace::default(),
+            crash_check: None,
         }
     }
 
@@ -132,6 +139,17 @@ impl Mongo {
         self.shared.pulse.send_replace(Pulse::default());
         self.shared.tended.send_replace(None);
         Ok(())
+    }
+
+    /// mongod aborts when it reads a bad block, and may do so again at every start.
+    fn check_after_crash(&mut self) {
+        if self.crash_check.as_ref().is_none_or(JoinHandle::is_finished) && !damage::is_known() {
+            self.crash_check = Some(tokio::spawn(async {
+                if let Err(error) = damage::check(damage::Server::Crashed).await {
+                    tracing::warn!("cannot verify the data after the crash: {error:#}");
+                }
+            }));
+        }
     }
 
     fn as_leader(&self, sample: &Sample, primary: &Primary) -> Leader {
@@ -186,6 +204,9 @@ impl Engine for Mongo {
         let mut tidied = Ok(());
         if self.server.as_ref().is_some_and(Server::has_exited) {
             tracing::warn!("the server has exited");
+            if self.server.as_ref().is_some_and(Server::has_crashed) {
+                self.check_after_crash();
+            }
             tidied = self.stop(Manner::Abrupt).await;
         } else if self.sample().is_some() {
             tidied = installation::drop_seed();

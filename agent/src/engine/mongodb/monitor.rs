@@ -62,6 +62,13 @@ pub(super) struct Pulse {
     pub(super) sample: Option<Arc<Sample>>,
 }
 
+impl Pulse {
+    /// Whether the server is a primary or a secondary, and so is past its initial sync.
+    pub(super) fn has_data(&self) -> bool {
+        self.sample.as_ref().is_some_and(|sample| sample.is_secondary || sample.primary.is_some())
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Status {

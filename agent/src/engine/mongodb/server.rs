@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use mongodb::Client;
-use nix::sys::signal::Signal;
+use nix::sys::{signal::Signal, wait::WaitStatus};
 use tokio::{
     sync::watch,
     task::JoinSet,
@@ -12,8 +12,9 @@ use tokio::{
 };
 
 use super::{
-    Shared,
+    Shared, id_index,
     monitor::{self, Sample},
+    oplog_size,
     tend,
 };
 use crate::{children::Child, protocol::Manner};
@@ -44,6 +45,8 @@ impl Server {
                 monitor::run(server.clone(), own.pulse.clone(), hurried, failure_timeout),
                 tend::settings(&server, &own),
                 tend::members(&server, &own),
+                id_index::watch(&server, &own),
+                oplog_size::follow_volume(&server, &own),
             );
         });
         Self { child, client, pulse: shared.pulse.subscribe(), hurry, _tasks: tasks }
@@ -51,6 +54,12 @@ impl Server {
 
     pub(super) fn has_exited(&self) -> bool {
         self.child.has_exited()
+    }
+
+    /// Whether it has ended by a failure of its own, and was not killed or told to stop.
+    pub(super) fn has_crashed(&self) -> bool {
+        use WaitStatus::{Exited, Signaled};
+        self.child.status().is_some_and(|status| !matches!(status, Exited(_, 0) | Signaled(_, Signal::SIGKILL, _)))
     }
 
     pub(super) fn sample(&self) -> Option<Arc<Sample>> {

@@ -10,7 +10,7 @@ use shoal_api::{Account, Applied, Bytes, ImportReport, Parameters, Version, boun
 use super::{
     Shared,
     accounts::{Accounts, Login, OWNER, by_majority},
-    client, parameters,
+    client, damage, parameters,
 };
 use crate::{
     engine::{self, Done, Import, Setting, Usage},
@@ -77,6 +77,10 @@ impl engine::Steward for Steward {
 
     async fn flush(&self) -> Result<()> {
         client::run(&client::local().await?, doc! {"fsync": 1}).await.map(drop)
+    }
+
+    async fn verify(&self) -> Result<()> {
+        damage::check(damage::Server::Running).await.map(drop)
     }
 
     async fn usage(&self) -> Result<Usage> {

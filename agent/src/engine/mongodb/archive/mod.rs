@@ -4,6 +4,9 @@
 //! entry of that log. Both are read and written through the server, and need none of MongoDB's tools.
 
 mod backup;
+mod capped;
+mod contents;
+mod instant;
 mod inventory;
 mod load;
 mod oplog;
@@ -14,10 +17,12 @@ mod ship;
 mod standalone;
 mod translate;
 mod wire;
+mod writer;
 
 use anyhow::Result;
 
 pub(super) use self::{
+    inventory::with_mismatched_id_index,
     oplog::{Oplog, offset},
     pace::Pace,
 };

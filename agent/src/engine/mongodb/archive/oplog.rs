@@ -97,11 +97,25 @@ impl<'a> Reader<'a> {
 
     /// The entries from `from` to `to`, with both.
     pub(super) async fn span(&self, from: u64, to: u64) -> Result<Found> {
-        self.find(doc! {"find": "oplog.rs", "filter": between(from.saturating_sub(1), to)}).await
+        self.all(between(from.saturating_sub(1), to)).await
+    }
+
+    pub(super) async fn all(&self, filter: Document) -> Result<Found> {
+        self.find(doc! {"find": "oplog.rs", "filter": filter}).await
+    }
+
+    /// The size of the entries after `from`, up to and with `to`, without those that an idle server writes.
+    pub(super) async fn bytes_written(&self, from: u64, to: u64) -> Result<u64> {
+        let mut filter = between(from, to);
+        filter.insert("$nor", vec![doc! {"op": "n", "o.msg": "periodic noop"}]);
+        let sum = doc! {"_id": null, "bytes": {"$sum": {"$toLong": {"$bsonSize": "$$ROOT"}}}};
+        let pipeline = vec![doc! {"$match": filter}, doc! {"$group": sum}];
+        let mut found = self.find(doc! {"aggregate": "oplog.rs", "pipeline": pipeline, "cursor": {}}).await?;
+        Ok(found.next().await?.map(|sum| sum.get_i64("bytes")).transpose()?.map_or(0, i64::unsigned_abs))
     }
 }
 
-/// The oplog has a fixed share of the volume, and keeps what fits in that whether it is archived or not.
+/// The server trims its oplog to [its size](crate::engine::mongodb::oplog_size), whether it is archived or not.
 pub(crate) struct Oplog;
 
 impl Log for Oplog {

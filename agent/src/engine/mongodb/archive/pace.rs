@@ -3,18 +3,19 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use mongodb::{Client, bson::doc};
+use mongodb::Client;
+use shoal_archive::layout::SEGMENT;
 use tokio::{
     sync::watch,
     task::JoinSet,
     time::{Instant, sleep},
 };
 
-use super::oplog::{Reader, between};
+use super::oplog::Reader;
 use crate::engine::mongodb::client;
 
 /// The longest between two looks at the oplog.
-const LOOK: Duration = Duration::from_secs(2);
+const LOOK: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(crate) struct Pace(Option<Watcher>);
@@ -54,30 +55,25 @@ async fn keep(period: Duration, finished: watch::Sender<Option<u64>>) {
 async fn follow(server: &Client, period: Duration, finished: &watch::Sender<Option<u64>>) -> Result<()> {
     let oplog = Reader::committed(server);
     let mut declared = oplog.end().await?.offset;
-    let (mut seen, mut declared_at, mut has_news) = (declared, Instant::now(), false);
+    let (mut seen, mut declared_at, mut waiting) = (declared, Instant::now(), 0);
     loop {
         finished.send_replace(Some(declared));
         let left = period.saturating_sub(declared_at.elapsed());
         sleep(if left.is_zero() { period } else { left }.min(LOOK)).await;
 
         let end = oplog.end().await?.offset;
-        if !has_news && seen < end {
-            let mut news = between(seen, end);
-            news.insert("$nor", vec![doc! {"op": "n", "o.msg": "periodic noop"}]);
-            (has_news, seen) = (oplog.first(news).await?.is_some(), end);
+        if seen < end {
+            (waiting, seen) = (waiting + oplog.bytes_written(seen, end).await?, end);
         }
-        if has_news {
-            let oldest = oplog.first(doc! {}).await?.map_or(end, |oldest| oldest.offset);
-            if declared_at.elapsed() >= period || is_pressing(oldest, declared, end) {
-                (declared, seen, declared_at, has_news) = (end, end, Instant::now(), false);
-            }
+        if is_due(waiting, declared_at.elapsed(), period) {
+            (declared, declared_at, waiting) = (end, Instant::now(), 0);
         }
     }
 }
 
-/// Whether the oplog turns over so fast that what waits for the archive spans a quarter of it.
-fn is_pressing(oldest: u64, declared: u64, end: u64) -> bool {
-    end.saturating_sub(declared) > end.saturating_sub(oldest) / 4
+/// The server trims its oplog by bytes, so a full stretch is due however little time has passed.
+fn is_due(waiting_bytes: u64, since_last: Duration, period: Duration) -> bool {
+    waiting_bytes >= SEGMENT || (waiting_bytes > 0 && since_last >= period)
 }
 
 #[cfg(test)]
@@ -85,11 +81,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_short_oplog_is_archived_ahead_of_time() {
-        for (oldest, declared, end, pressing) in
-            [(0, 990, 1000, false), (970, 990, 1000, true), (995, 990, 1000, true), (1000, 1000, 1000, false)]
-        {
-            assert_eq!(is_pressing(oldest, declared, end), pressing, "{oldest} {declared} {end}");
+    fn a_stretch_is_due_when_it_is_full_or_old() {
+        for (bytes, seconds, due) in [(0, 600, false), (1, 29, false), (1, 30, true), (SEGMENT, 0, true)] {
+            assert_eq!(is_due(bytes, Duration::from_secs(seconds), Duration::from_secs(30)), due, "{bytes} {seconds}");
         }
     }
 }

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use mongodb::{
     Client,
-    bson::{RawArrayBuf, RawDocument},
+    bson::{RawArrayBuf, RawDocument, rawdoc},
 };
 use shoal_api::Time;
 use shoal_archive::catalog::Plan;
@@ -17,7 +17,8 @@ use shoal_archive::catalog::Plan;
 use super::{
     oplog::{Stamp, offset},
     translate::{self, Action},
-    wire::{self, Batch},
+    wire,
+    writer::Writer,
 };
 use crate::{
     archive::worker::{Bench, patiently},
@@ -42,10 +43,10 @@ fn judge(entry: Stamp, reached: u64, end: u64, time: Option<Time>) -> Verdict {
 }
 
 /// Returns the offset of the last entry that it took.
-pub(super) fn replay(bench: &Bench, server: &Client, plan: &Plan) -> Result<u64> {
+pub(super) fn replay(bench: &Bench, server: &Client, writer: Writer, plan: &Plan) -> Result<u64> {
     let total = plan.segments.len() as u64;
-    bench.progress(|progress| (progress.doing, progress.done, progress.total) = ("replaying the log".into(), 0, total));
-    let mut player = Player { bench, server, writes: Batch::default(), held: None };
+    bench.progress(|progress| (progress.doing, progress.done, progress.total) = ("replaying the oplog".into(), 0, total));
+    let mut player = Player { bench, server, writer, held: None };
     let (mut reached, mut is_stopped) = (plan.manifest.start, false);
     for (name, key) in &plan.segments {
         patiently(|| {
@@ -71,7 +72,7 @@ pub(super) fn replay(bench: &Bench, server: &Client, plan: &Plan) -> Result<u64>
             break;
         }
     }
-    player.flush().context("replaying the last of the log")?;
+    bench.block_on(player.writer.flush()).context("replaying the last of the log")?;
     volume::remove(&spool())?;
 
     ensure!(is_stopped || reached == plan.end, "replay stopped before the end of the archived log");
@@ -86,15 +87,15 @@ fn spool() -> PathBuf {
     installation::data().join("shoal-transaction")
 }
 
-struct Player<'a> {
+struct Player<'a, 'w> {
     bench: &'a Bench<'a>,
     server: &'a Client,
-    writes: Batch,
+    writer: Writer<'w>,
     /// The entries of a transaction that has yet to commit, and the offset of the last. They may not fit in memory.
     held: Option<(File, u64)>,
 }
 
-impl Player<'_> {
+impl Player<'_, '_> {
     /// A transaction's entries lie together, each naming the one before. One that never ends was lost with its leader.
     fn take(&mut self, entry: &RawDocument, stamp: Stamp) -> Result<()> {
         let before = entry.get_document("prevOpTime").and_then(|before| before.get_timestamp("ts")).map_or(0, offset);
@@ -125,32 +126,24 @@ impl Player<'_> {
     }
 
     fn apply(&mut self, entry: &RawDocument) -> Result<()> {
-        for action in translate::actions(entry)? {
-            match action {
-                Action::Write(change) => {
-                    let full = self.writes.add(&change);
-                    self.send(full)?;
-                }
-                Action::Define(change) => {
-                    self.flush()?;
-                    self.send(Some(RawArrayBuf::from_iter([change])))?;
-                }
-                Action::Run(database, command) => {
-                    self.flush()?;
-                    self.bench.block_on(wire::send(self.server, &database, command))?;
-                }
+        translate::actions(entry)?.into_iter().try_for_each(|action| self.bench.block_on(self.perform(action)))
+    }
+
+    async fn perform(&mut self, action: Action) -> Result<()> {
+        if !matches!(action, Action::Write(_)) {
+            self.writer.flush().await?;
+        }
+        match action {
+            Action::Write(change) => self.writer.write(&change).await,
+            Action::Define(change) => wire::apply(self.server, RawArrayBuf::from_iter([change])).await,
+            Action::Run(database, command) => wire::send(self.server, &database, command).await,
+            Action::Rename { from, to, stays_temporary } => {
+                self.writer.renamed(&from, &to);
+                let rename =
+                    rawdoc! {"renameCollection": from, "to": to, "stayTemp": stays_temporary, "dropTarget": true};
+                wire::send(self.server, "admin", rename).await
             }
         }
-        Ok(())
-    }
-
-    fn flush(&mut self) -> Result<()> {
-        let rest = self.writes.take();
-        self.send(rest)
-    }
-
-    fn send(&self, changes: Option<RawArrayBuf>) -> Result<()> {
-        changes.map_or(Ok(()), |changes| self.bench.block_on(wire::apply(self.server, changes)))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Turns an entry of the oplog into what a server outside the set can be asked to do.
 
 use anyhow::{Context, Result, bail, ensure};
-use mongodb::bson::{RawArrayBuf, RawDocument, RawDocumentBuf, rawdoc};
+use mongodb::bson::{RawArrayBuf, RawDocument, RawDocumentBuf, raw::cstr, rawdoc};
 
 use super::inventory::is_covered;
 
@@ -16,6 +16,8 @@ pub(super) enum Action {
     Define(RawDocumentBuf),
     /// A command, and the database to run it in.
     Run(String, RawDocumentBuf),
+    /// A collection's new name. Any collection that has that name is dropped.
+    Rename { from: String, to: String, stays_temporary: bool },
 }
 
 pub(super) fn actions(entry: &RawDocument) -> Result<Vec<Action>> {
@@ -60,26 +62,42 @@ fn without(document: &RawDocument, is_dropped: impl Fn(&str) -> bool) -> Result<
     Ok(fields.collect::<Result<_, _>>()?)
 }
 
+/// The command that builds indexes exactly as the source defined them. The server stores no `collation` for an index that
+/// compares bytes, and would give that index the collection's collation. An index of version 1 never has one.
+pub(super) fn create_indexes<'a>(
+    collection: &str,
+    definitions: impl IntoIterator<Item = &'a RawDocument>,
+) -> Result<RawDocumentBuf> {
+    let mut indexes = RawArrayBuf::new();
+    for definition in definitions {
+        let mut index = definition.to_owned();
+        if index.get("collation")?.is_none() && index.get_i32("v").ok() != Some(1) {
+            index.append(cstr!("collation"), rawdoc! {"locale": "simple"});
+        }
+        indexes.push(index);
+    }
+    Ok(rawdoc! {"createIndexes": collection, "indexes": indexes})
+}
+
 fn command(entry: &RawDocument, database: &str, object: &RawDocument) -> Result<Option<Action>> {
     let name = name(object)?;
-    let index = |indexes: RawArrayBuf| {
+    let index = |indexes: Vec<&RawDocument>| {
         let collection = object.get_str(name)?;
-        let command = rawdoc! {"createIndexes": collection, "indexes": indexes};
+        let command = create_indexes(collection, indexes)?;
         anyhow::Ok((collection != "system.views").then(|| Action::Run(database.to_owned(), command)))
     };
     match name {
         "startIndexBuild" | "abortIndexBuild" | "dbCheck" => Ok(None),
-        "commitIndexBuild" => index(object.get_array("indexes")?.to_owned()),
-        "createIndexes" => index(RawArrayBuf::from_iter([without(object, |field| field == name)?])),
-        "renameCollection" => {
-            let rename = rawdoc! {
-                "renameCollection": object.get_str(name)?,
-                "to": object.get_str("to")?,
-                "stayTemp": object.get_bool("stayTemp").unwrap_or(false),
-                "dropTarget": true,
-            };
-            Ok(Some(Action::Run("admin".to_owned(), rename)))
+        "commitIndexBuild" => {
+            let indexes = object.get_array("indexes")?.into_iter().map(|index| index.ok()?.as_document());
+            index(indexes.collect::<Option<_>>().context("an index is no document")?)
         }
+        "createIndexes" => index(vec![&without(object, |field| field == name)?]),
+        "renameCollection" => Ok(Some(Action::Rename {
+            from: object.get_str(name)?.to_owned(),
+            to: object.get_str("to")?.to_owned(),
+            stays_temporary: object.get_bool("stayTemp").unwrap_or(false),
+        })),
         _ => Ok(Some(Action::Define(bare(entry)?))),
     }
 }
@@ -94,8 +112,9 @@ mod tests {
         let command = |object: RawDocumentBuf| rawdoc! {"op": "c", "ns": "app.$cmd", "o": object};
         let within = |one, other| rawdoc! {"op": "c", "ns": "admin.$cmd", "o": {"applyOps": [one, other]}};
         let write = || Action::Write(insert("app.a"));
-        let index = || Action::Run("app".into(), rawdoc! {"createIndexes": "a", "indexes": [{"name": "x"}]});
-        let rename = rawdoc! {"renameCollection": "app.a", "to": "app.b", "stayTemp": false, "dropTarget": true};
+        let simple = rawdoc! {"name": "x", "collation": {"locale": "simple"}};
+        let index = || Action::Run("app".into(), rawdoc! {"createIndexes": "a", "indexes": [simple.clone()]});
+        let rename = Action::Rename { from: "app.a".into(), to: "app.b".into(), stays_temporary: false };
         for (entry, expected) in [
             (rawdoc! {"op": "n", "ns": "", "o": {}}, vec![]),
             (insert("admin.system.users"), vec![]),
@@ -105,11 +124,19 @@ mod tests {
             (command(rawdoc! {"commitIndexBuild": "a", "indexes": [{"name": "x"}]}), vec![index()]),
             (command(rawdoc! {"createIndexes": "a", "name": "x"}), vec![index()]),
             (command(rawdoc! {"createIndexes": "system.views", "name": "x"}), vec![]),
-            (command(rawdoc! {"renameCollection": "app.a", "to": "app.b"}), vec![Action::Run("admin".into(), rename)]),
+            (command(rawdoc! {"renameCollection": "app.a", "to": "app.b"}), vec![rename]),
             (command(rawdoc! {"drop": "a"}), vec![Action::Define(command(rawdoc! {"drop": "a"}))]),
         ] {
             assert_eq!(actions(&entry).unwrap(), expected, "{entry:?}");
         }
         assert!(actions(&rawdoc! {"op": "x", "ns": "app.a", "o": {}}).is_err());
+    }
+
+    #[test]
+    fn an_index_with_a_collation_or_of_version_1_is_built_as_it_is() {
+        for index in [rawdoc! {"v": 2, "collation": {"locale": "en"}}, rawdoc! {"v": 1}] {
+            let expected = rawdoc! {"createIndexes": "a", "indexes": [index.clone()]};
+            assert_eq!(create_indexes("a", [index.as_ref()]).unwrap(), expected);
+        }
     }
 }

@@ -2,31 +2,57 @@
 
 use std::io::{BufRead, Read};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, ensure};
 use mongodb::{
     Client, Cursor,
     bson::{Document, RawArrayBuf, RawDocument, RawDocumentBuf, rawdoc},
     error::{Error, ErrorKind},
 };
 
+use crate::archive::worker::Inconclusive;
+
 /// The most bytes in a document, with the server's allowance for an oplog entry's own fields.
 const DOCUMENT_LIMIT: u32 = (16 << 20) + (64 << 10);
 const BATCH_BYTES: usize = 4 << 20;
 const BATCH_LENGTH: u32 = 2000;
+pub(super) const CAPPED_POSITION_LOST: i32 = 136;
+pub(super) const DUPLICATE_KEY: i32 = 11000;
+/// The codes that blame the server's memory or disk, or its shutdown, and not what it was given.
+const CIRCUMSTANCES: [i32; 6] = [91, 146, 292, 365, 11600, 14031];
+
+/// The server's refusal, without its message.
+#[derive(Debug, thiserror::Error)]
+#[error("the server answers {name} ({code})")]
+struct Refused {
+    name: String,
+    code: i32,
+}
+
+pub(super) fn has_code(error: &anyhow::Error, code: i32) -> bool {
+    error.downcast_ref().is_some_and(|refused: &Refused| refused.code == code)
+}
+
+fn refusal(name: String, code: i32) -> anyhow::Error {
+    let refused = Refused { name, code };
+    if CIRCUMSTANCES.contains(&code) { Inconclusive(refused.to_string()).into() } else { refused.into() }
+}
 
 fn discreetly(error: Error) -> anyhow::Error {
     match *error.kind {
-        ErrorKind::Command(refused) => anyhow!("the server answers {} ({})", refused.code_name, refused.code),
+        ErrorKind::Command(refused) => refusal(refused.code_name, refused.code),
+        lost @ (ErrorKind::Io(_) | ErrorKind::ServerSelection { .. } | ErrorKind::ConnectionPoolCleared { .. }) => {
+            Inconclusive(format!("mongod has stopped answering, as when its memory or disk runs out: {lost}")).into()
+        }
         other => anyhow!("{other}"),
     }
 }
 
 pub(super) async fn send(server: &Client, database: &str, command: RawDocumentBuf) -> Result<()> {
     let answer = server.database(database).run_raw_command(command).as_raw().await.map_err(discreetly)?;
-    if let Ok(errors) = answer.get_array("writeErrors") {
-        bail!("the server refuses a document with code {}", errors.get_document(0)?.get_i32("code")?);
+    match answer.get_array("writeErrors") {
+        Ok(errors) => Err(refusal("with a write error".into(), errors.get_document(0)?.get_i32("code")?)),
+        Err(_) => Ok(()),
     }
-    Ok(())
 }
 
 /// Has the server make changes that are written as the oplog has them.

@@ -1,0 +1,57 @@
+//! Looks for bad blocks in this member's files, and keeps the finding `DataDamaged` up to date.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use mongodb::bson::doc;
+use shoal_api::FindingReason;
+use tokio::{task::spawn_blocking, time::timeout};
+
+use super::{
+    client, installation,
+    wiredtiger::{Damage, Files},
+};
+use crate::findings;
+
+const CHECKPOINT_PATIENCE: Duration = Duration::from_secs(300);
+
+/// Whether mongod can be asked for a checkpoint.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Server {
+    Running,
+    Crashed,
+}
+
+pub(super) fn is_known() -> bool {
+    findings::all().iter().any(|finding| finding.reason == FindingReason::DataDamaged)
+}
+
+/// Reads every file, records or clears the finding, and returns its message.
+pub(super) async fn check(server: Server) -> Result<Option<String>> {
+    let files = || Files(installation::data());
+    let mut found = spawn_blocking(move || files().scan()).await??;
+    if !found.is_empty() && server == Server::Running {
+        // The metadata on disk learns only at a full checkpoint that a file was dropped, or was closed and written again.
+        let checkpoint = async { client::run(&client::local().await?, doc! {"fsync": 1}).await };
+        timeout(CHECKPOINT_PATIENCE, checkpoint).await??;
+        let rescan = move || found.iter().filter_map(|damage| files().rescan(damage).transpose()).collect::<Result<_>>();
+        found = spawn_blocking(rescan).await??;
+    } else {
+        found.retain(|damage| damage.offset.is_some());
+    }
+    let message = describe(&found);
+    match &message {
+        Some(message) => findings::record(FindingReason::DataDamaged, message.clone())?,
+        None => findings::clear(FindingReason::DataDamaged)?,
+    }
+    Ok(message)
+}
+
+fn describe(found: &[Damage]) -> Option<String> {
+    let (first, others) = found.split_first()?;
+    let others = if others.is_empty() { String::new() } else { format!(" ({} files are damaged)", found.len()) };
+    Some(format!(
+        "WiredTiger {first}{others}. The member must be rebuilt from a sound one. If there is none, restore the \
+         database from its archive"
+    ))
+}
