@@ -34,7 +34,8 @@ pub(super) async fn check(server: Server) -> Result<Option<String>> {
         // The metadata on disk learns only at a full checkpoint that a file was dropped, or was closed and written again.
         let checkpoint = async { client::run(&client::local().await?, doc! {"fsync": 1}).await };
         timeout(CHECKPOINT_PATIENCE, checkpoint).await??;
-        let rescan = move || found.iter().filter_map(|damage| files().rescan(damage).transpose()).collect::<Result<_>>();
+        let rescan =
+            move || found.iter().filter_map(|damage| files().rescan(damage).transpose()).collect::<Result<_>>();
         found = spawn_blocking(rescan).await??;
     } else {
         found.retain(|damage| damage.offset.is_some());

@@ -14,8 +14,7 @@ use tokio::{
 use super::{
     Shared, id_index,
     monitor::{self, Sample},
-    oplog_size,
-    tend,
+    oplog_size, tend,
 };
 use crate::{children::Child, protocol::Manner};
 

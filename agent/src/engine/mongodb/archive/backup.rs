@@ -90,7 +90,10 @@ async fn keep_history(server: &Client, span: Duration) -> Result<()> {
 enum Part {
     Definition(Collection),
     /// A collection's documents, as of the instant or, for [`capped`], as they are now.
-    Documents { collection: Collection, is_live: bool },
+    Documents {
+        collection: Collection,
+        is_live: bool,
+    },
     /// Chooses the instant anew, after these capped collections have been copied.
     CatchUp(Vec<Collection>),
     Changes(Changes),
@@ -113,7 +116,8 @@ struct Snapshot<'a> {
 }
 
 fn parts(collections: impl IntoIterator<Item = Collection>, is_live: bool) -> impl Iterator<Item = Part> {
-    let both = move |collection: Collection| [Part::Definition(collection.clone()), Part::Documents { collection, is_live }];
+    let both =
+        move |collection: Collection| [Part::Definition(collection.clone()), Part::Documents { collection, is_live }];
     collections.into_iter().flat_map(both)
 }
 
@@ -138,9 +142,10 @@ impl<'a> Snapshot<'a> {
         while let Some(mut part) = self.left.pop_front() {
             let (ending, bytes) = match &mut part {
                 Part::Definition(collection) => (DEFINITION, collection.describe()?),
-                Part::Documents { collection, is_live } => {
-                    (DOCUMENTS, self.documents(collection, *is_live).await.with_context(|| format!("reading {collection}"))?)
-                }
+                Part::Documents { collection, is_live } => (
+                    DOCUMENTS,
+                    self.documents(collection, *is_live).await.with_context(|| format!("reading {collection}"))?,
+                ),
                 Part::CatchUp(copied) => (CHANGES, self.catch_up(copied).await.map(|()| Vec::new())?),
                 Part::Changes(changes) => (CHANGES, self.changes(changes).await?),
             };
@@ -177,7 +182,9 @@ impl<'a> Snapshot<'a> {
                 }
                 Ok(None) => break,
                 // The last document that was read is gone. A restore takes the later copy of any that is read twice.
-                Err(error) if is_live && overtakes < OVERTAKES && wire::has_code(&error, wire::CAPPED_POSITION_LOST) => {
+                Err(error)
+                    if is_live && overtakes < OVERTAKES && wire::has_code(&error, wire::CAPPED_POSITION_LOST) =>
+                {
                     (documents, overtakes) = (find().await?, overtakes + 1);
                 }
                 Err(error) => return Err(error),

@@ -6,7 +6,7 @@
 use anyhow::{Context, Result};
 use mongodb::{
     Client,
-    bson::{Document, RawDocument, doc},
+    bson::{Bson, Document, RawDocument, doc},
 };
 
 use super::wire::Found;
@@ -32,7 +32,8 @@ impl Digest {
 }
 
 async fn catalog(server: &Client) -> Result<Found> {
-    let covered = doc! {"type": "collection", "db": {"$nin": ["admin", "config", "local"]}, "name": {"$ne": "system.profile"}};
+    let covered =
+        doc! {"type": "collection", "db": {"$nin": ["admin", "config", "local"]}, "name": {"$ne": "system.profile"}};
     let pipeline = vec![doc! {"$listCatalog": {}}, doc! {"$match": covered}];
     Found::by(server, "admin", doc! {"aggregate": 1, "pipeline": pipeline, "cursor": {}}).await
 }
@@ -82,7 +83,12 @@ fn describe(entry: &Document) -> Result<Vec<(String, String)>> {
 fn in_order(definition: &Document, left_out: &[&str]) -> String {
     let mut fields: Vec<_> = definition.iter().filter(|(name, _)| !left_out.contains(&name.as_str())).collect();
     fields.sort_by_key(|(name, _)| (*name == "collation", *name));
-    fields.into_iter().map(|(name, value)| (name.clone(), value.clone())).collect::<Document>().to_string()
+    let field = |(name, value): (&String, &Bson)| match value {
+        // The server goes by whole seconds, and MongoDB 7 drops the fraction only on some ways of building an index.
+        Bson::Double(seconds) if name == "expireAfterSeconds" => (name.clone(), seconds.trunc().into()),
+        _ => (name.clone(), value.clone()),
+    };
+    fields.into_iter().map(field).collect::<Document>().to_string()
 }
 
 #[cfg(test)]
@@ -94,7 +100,8 @@ mod tests {
         let collation = doc! {"locale": "en"};
         let contents = |uuid: i32, id_index: Document, other: Document| {
             let indexes = [id_index, other].map(|spec| doc! {"spec": spec, "ready": true}).to_vec();
-            let entry = doc! {"ns": "app.a", "md": {"options": {"uuid": uuid, "collation": &collation}, "indexes": indexes}};
+            let entry =
+                doc! {"ns": "app.a", "md": {"options": {"uuid": uuid, "collation": &collation}, "indexes": indexes}};
             Contents(describe(&entry).unwrap().into_iter().collect())
         };
         let (right, simple) = (doc! {"v": 2, "name": "_id_", "collation": &collation}, doc! {"v": 2, "name": "x"});

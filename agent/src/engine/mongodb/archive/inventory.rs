@@ -88,7 +88,9 @@ async fn databases(server: &Client) -> Result<Vec<String>> {
 async fn list_in(server: &Client, database: &str) -> Result<Vec<Collection>> {
     let command = doc! {"listCollections": 1, "filter": {"type": "collection", "name": {"$ne": "system.profile"}}};
     let collection = |found: Document| {
-        let Some(Bson::Binary(uuid)) = found.get_document("info")?.get("uuid") else { bail!("a collection has no UUID") };
+        let Some(Bson::Binary(uuid)) = found.get_document("info")?.get("uuid") else {
+            bail!("a collection has no UUID")
+        };
         Ok(Collection {
             database: database.to_owned(),
             name: found.get_str("name")?.to_owned(),

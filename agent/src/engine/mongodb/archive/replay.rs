@@ -45,7 +45,9 @@ fn judge(entry: Stamp, reached: u64, end: u64, time: Option<Time>) -> Verdict {
 /// Returns the offset of the last entry that it took.
 pub(super) fn replay(bench: &Bench, server: &Client, writer: Writer, plan: &Plan) -> Result<u64> {
     let total = plan.segments.len() as u64;
-    bench.progress(|progress| (progress.doing, progress.done, progress.total) = ("replaying the oplog".into(), 0, total));
+    bench.progress(|progress| {
+        (progress.doing, progress.done, progress.total) = ("replaying the oplog".into(), 0, total)
+    });
     let mut player = Player { bench, server, writer, held: None };
     let (mut reached, mut is_stopped) = (plan.manifest.start, false);
     for (name, key) in &plan.segments {

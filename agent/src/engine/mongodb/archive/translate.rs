@@ -62,21 +62,30 @@ fn without(document: &RawDocument, is_dropped: impl Fn(&str) -> bool) -> Result<
     Ok(fields.collect::<Result<_, _>>()?)
 }
 
-/// The command that builds indexes exactly as the source defined them. The server stores no `collation` for an index that
-/// compares bytes, and would give that index the collection's collation. An index of version 1 never has one.
+/// The command that builds indexes exactly as the source defined them.
 pub(super) fn create_indexes<'a>(
     collection: &str,
     definitions: impl IntoIterator<Item = &'a RawDocument>,
 ) -> Result<RawDocumentBuf> {
     let mut indexes = RawArrayBuf::new();
     for definition in definitions {
-        let mut index = definition.to_owned();
-        if index.get("collation")?.is_none() && index.get_i32("v").ok() != Some(1) {
-            index.append(cstr!("collation"), rawdoc! {"locale": "simple"});
+        let mut index = with_explicit_collation(without(definition, |field| field == "originalSpec")?)?;
+        // An index of a time series also keeps the definition that the user gave.
+        if let Ok(original) = definition.get_document("originalSpec") {
+            index.append(cstr!("originalSpec"), with_explicit_collation(original.to_owned())?);
         }
         indexes.push(index);
     }
     Ok(rawdoc! {"createIndexes": collection, "indexes": indexes})
+}
+
+/// The server stores no `collation` for an index that compares bytes, and would give a new index without one the
+/// collection's collation. An index of version 1 never has one.
+fn with_explicit_collation(mut index: RawDocumentBuf) -> Result<RawDocumentBuf> {
+    if index.get("collation")?.is_none() && index.get_i32("v").ok() != Some(1) {
+        index.append(cstr!("collation"), rawdoc! {"locale": "simple"});
+    }
+    Ok(index)
 }
 
 fn command(entry: &RawDocument, database: &str, object: &RawDocument) -> Result<Option<Action>> {

@@ -39,15 +39,21 @@ impl Checkpoint {
 
     /// The extents in use, given the contents of the block at `free_list`. The file's first unit only describes the file.
     pub(super) fn used(&self, free_list: Option<&[u8]>) -> Result<Vec<Range<u64>>> {
-        let (mut used, mut start) = (Vec::new(), self.unit);
+        let mut free = Vec::new();
         if let Some(list) = free_list {
             let mut numbers = Numbers(list);
             let mut pair = || numbers.next().zip(numbers.next()).context("a list of free extents is cut short");
             ensure!(pair()?.0 == EXTENT_LIST_MAGIC, "a list of free extents has an unknown format");
-            while let (offset @ 1.., size) = pair()? {
-                used.push(start..offset.min(self.file_size));
-                start = offset.saturating_add(size);
+            while let extent @ (1.., _) = pair()? {
+                free.push(extent);
             }
+        }
+        // The extents that this checkpoint has freed are listed after those that were free before.
+        free.sort_unstable();
+        let (mut used, mut start) = (Vec::new(), self.unit);
+        for (offset, size) in free {
+            used.push(start..offset.min(self.file_size));
+            start = start.max(offset.saturating_add(size));
         }
         used.push(start..self.file_size);
         used.retain(|extent| !extent.is_empty());

@@ -48,9 +48,14 @@ fn directory() -> (tempfile::TempDir, Files) {
 
 #[test]
 fn only_damage_to_a_block_in_use_is_reported() {
-    for (file, unit, bad_unit) in
-        [(TABLE, 0, Some(0)), (TABLE, 1, Some(1)), (TABLE, 3, Some(1)), (TABLE, 4, None), (TABLE, 5, Some(5)), (METADATA, 2, Some(1))]
-    {
+    for (file, unit, bad_unit) in [
+        (TABLE, 0, Some(0)),
+        (TABLE, 1, Some(1)),
+        (TABLE, 3, Some(1)),
+        (TABLE, 4, None),
+        (TABLE, 5, Some(5)),
+        (METADATA, 2, Some(1)),
+    ] {
         let (folder, files) = directory();
         assert_eq!(files.scan().unwrap(), []);
         let damaged = File::options().write(true).open(folder.path().join(file)).unwrap();
@@ -76,6 +81,13 @@ fn a_suspicion_ends_once_a_sound_block_covers_its_offset_or_the_file_is_dropped(
     for (file, offset) in [(TABLE, Some(2 * UNIT as u64)), (TABLE, Some(4 * UNIT as u64)), ("dropped.wt", None)] {
         assert_eq!(files.rescan(&Damage { file: file.into(), offset }).unwrap(), None, "{file} {offset:?}");
     }
+}
+
+#[test]
+fn free_extents_may_be_listed_in_any_order() {
+    let checkpoint = Checkpoint { unit: 10, free_list: None, file_size: 90 };
+    let list = packed(&[71002, 0, 60, 10, 20, 10, 30, 10, 0, 1]);
+    assert_eq!(checkpoint.used(Some(&list)).unwrap(), [10..20, 40..60, 70..90]);
 }
 
 #[test]

@@ -15,7 +15,7 @@ use tokio::process::Command;
 const PRESENT: &str = "lab.test/shoal-agent:dev";
 
 /// Installs the earlier release that the lab has built, and returns its agent's image.
-async fn install_earlier(tenant: &Tenant) -> Result<String> {
+pub async fn install_earlier(tenant: &Tenant) -> Result<String> {
     let (lab, folder) = (&tenant.lab, PathBuf::from(std::env::var(EARLIER_VARIABLE).context("run `cargo lab test`")?));
     let (manager, agent) = (folder.join("bin/shoal-manager"), folder.join("bin/shoal-agent"));
     let (manager, node, agent) = tokio::try_join!(

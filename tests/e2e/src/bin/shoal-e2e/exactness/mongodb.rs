@@ -1,1 +1,0 @@
-//! MongoDB restores give back exactly what was there.

@@ -1,0 +1,134 @@
+//! Indexes on collections that have a collation, in backups by this release and by the last one.
+
+use anyhow::{Result, ensure};
+use chrono::{SecondsFormat, Utc};
+use mongodb::Database;
+use mongodb::bson::{Bson, Document, doc};
+use serde_json::{Value, json};
+use shoal_e2e::oracle::mongodb::{describe, run};
+use shoal_e2e::oracle::{Description, compare};
+use shoal_e2e::{Db, Managers, Tenant, check_mentions, e2e, ensure_eq, step, text};
+
+use super::{offer, shop, start};
+use crate::releases::install_earlier;
+
+/// A collection that ignores case, with the document `Bob`.
+async fn create_people(shop: &Database, name: &str) -> Result<()> {
+    run(shop, doc! {"create": name, "collation": {"locale": "en", "strength": 2}}).await?;
+    run(shop, doc! {"insert": name, "documents": [{"_id": "Bob", "code": "a"}]}).await.map(drop)
+}
+
+/// Adds what the last release could not restore: a decimal `_id`, and indexes that compare bytes.
+async fn add_exact_keys(shop: &Database, name: &str) -> Result<()> {
+    let decimal = Bson::Decimal128("1.5".parse()?);
+    run(shop, doc! {"insert": name, "documents": [{"_id": decimal, "code": "A"}]}).await?;
+    let unique = doc! {"key": {"code": 1}, "name": "code", "unique": true, "collation": {"locale": "simple"}};
+    let words = doc! {"key": {"about": "text"}, "name": "words", "collation": {"locale": "simple"}};
+    run(shop, doc! {"createIndexes": name, "indexes": [unique, words]}).await.map(drop)
+}
+
+/// The `_id` that a lookup of `id` finds.
+async fn look_up(shop: &Database, name: &str, id: &str) -> Result<Option<String>> {
+    let found = shop.collection::<Document>(name).find_one(doc! {"_id": id}).await?;
+    Ok(found.and_then(|found| Some(found.get_str("_id").ok()?.to_owned())))
+}
+
+/// Makes one collection before the Backup `base` and one after it. Returns the state at that Backup, and at the end.
+async fn fill(db: &Db) -> Result<(Description, Description)> {
+    let shop = shop(db).await?;
+    create_people(&shop, "early").await?;
+    add_exact_keys(&shop, "early").await?;
+    db.back_up("base").await?;
+    let at_backup = describe(shop.client()).await?;
+    create_people(&shop, "late").await?;
+    add_exact_keys(&shop, "late").await?;
+    Ok((at_backup, describe(shop.client()).await?))
+}
+
+async fn check_copy(tenant: &Tenant, name: &str, plan: &str, source: Value, wanted: &Description) -> Result<()> {
+    let copy = tenant.start(name, plan, json!({"source": source})).await?;
+    let shop = shop(&copy).await?;
+    compare(wanted, &describe(shop.client()).await?)?;
+    ensure_eq!(look_up(&shop, "early", "bob").await?.as_deref(), Some("Bob"));
+    copy.await_condition("DataIntact=True").await.map(drop)
+}
+
+#[e2e(Full, Namespace)]
+async fn indexes_keep_their_collations_from_a_backup_and_from_the_oplog(tenant: &Tenant) -> Result<()> {
+    let plan = offer(tenant).await?;
+    let db = start(tenant, "source", &plan, json!({})).await?;
+    let (_, at_end) = fill(&db).await?;
+    check_copy(tenant, "clone", &plan, json!({"databaseRef": {"name": db.name}}), &at_end).await?;
+    let drill = db.drill().await?;
+    ensure!(drill["outcome"] == "Sound", "{drill}");
+    check_mentions(&text(&drill["message"]), &["matches"])
+}
+
+#[e2e(Full, EarlierRelease)]
+async fn the_last_releases_backups_restore_and_its_wrong_id_indexes_are_rebuilt(tenant: &Tenant) -> Result<()> {
+    let before = async {
+        install_earlier(tenant).await?;
+        let plan = offer(tenant).await?;
+        let (db, victim) = tokio::try_join!(start(tenant, "source", &plan, json!({})), restore_wrongly(tenant, &plan))?;
+        anyhow::Ok((fill(&db).await?, db, victim, plan))
+    };
+    let before = step("the last release", before).await;
+    tenant.lab.upgrade_shoal(&tenant.lab.chart(), &[]).await?;
+    Managers::of(tenant).scale(2).await?;
+    let ((at_backup, at_end), db, victim, plan) = before?;
+
+    let (backup, present) = (json!({"backupRef": {"name": "base"}}), json!({"databaseRef": {"name": db.name}}));
+    tokio::try_join!(
+        step("restore its Backup", check_copy(tenant, "backup", &plan, backup, &at_backup)),
+        step("replay its oplog", check_copy(tenant, "clone", &plan, present, &at_end)),
+        step("restore colliding documents", keep_colliding_documents(&victim, &plan)),
+    )?;
+    step("rebuild", rebuild(&victim)).await
+}
+
+/// A Database that the last release has restored in place, and that has since taken `bob` beside `Bob`.
+async fn restore_wrongly(tenant: &Tenant, plan: &str) -> Result<Db> {
+    let db = start(tenant, "victim", plan, json!({})).await?;
+    create_people(&shop(&db).await?, "people").await?;
+    restore_in_place(&db, "first").await?;
+    db.await_condition("Archiving=True").await?;
+    let shop = shop(&db).await?;
+    ensure_eq!(look_up(&shop, "people", "bob").await?, None);
+    run(&shop, doc! {"insert": "people", "documents": [{"_id": "bob"}]}).await.map(|_| db)
+}
+
+async fn restore_in_place(db: &Db, backup: &str) -> Result<()> {
+    db.back_up(backup).await?;
+    db.operate(json!({"restore": {"backupRef": {"name": backup}}})).await?;
+    db.await_whole(1).await
+}
+
+/// The right index could hold only one of the two, so a copy keeps the wrong one and says so.
+async fn keep_colliding_documents(victim: &Db, plan: &str) -> Result<()> {
+    let time = Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true);
+    let source = json!({"databaseRef": {"name": victim.name}, "time": time});
+    let copy = victim.tenant.start("colliding", plan, json!({"source": source})).await?;
+    let shop = shop(&copy).await?;
+    for id in ["Bob", "bob"] {
+        ensure_eq!(look_up(&shop, "people", id).await?.as_deref(), Some(id));
+    }
+    check_mentions(&copy.await_condition("DataIntact=False/IndexMismatch").await?, &["shop.people"])
+}
+
+/// Brings the new agent, and follows the advice in its finding.
+async fn rebuild(victim: &Db) -> Result<()> {
+    let tenant = &victim.tenant;
+    for name in ["source", "backup", "clone", "colliding"] {
+        tenant.db(name).delete().await?;
+    }
+    let spec = json!({"release": tenant.own("new"), "namespaceSelector": tenant.namespace_selector(), "soak": "1s"});
+    let rollout = tenant.publish("Rollout", "agent", spec).await?;
+    tenant.await_condition("Rollout", &rollout, "Ready=True").await?;
+    let advice = victim.await_condition("DataIntact=False/IndexMismatch").await?;
+    check_mentions(&advice, &["shop.people", "delete any documents", "restore that Backup in place"])?;
+
+    run(&shop(victim).await?, doc! {"delete": "people", "deletes": [{"q": {"_id": "bob"}, "limit": 1}]}).await?;
+    restore_in_place(victim, "second").await?;
+    ensure_eq!(look_up(&shop(victim).await?, "people", "bob").await?.as_deref(), Some("Bob"));
+    victim.await_condition("DataIntact=True").await.map(drop)
+}

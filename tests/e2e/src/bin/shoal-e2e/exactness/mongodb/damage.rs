@@ -1,0 +1,80 @@
+//! A bad block in one of WiredTiger's files.
+
+use anyhow::{Context, Result};
+use mongodb::bson::{Document, doc};
+use serde_json::json;
+use shoal_e2e::oracle::mongodb::run;
+use shoal_e2e::{Db, Tenant, check_mentions, e2e, step, until};
+
+use super::{offer, shop, start};
+
+/// Swaps the 4 KiB in the middle of a file with those in a spare file, which are zeros at first. Twice repairs the file.
+const SWAP: &str = r#"cd /var/lib/shoal && file="mongodb/$1" && middle=$(($(stat -c %s "$file") / 8192))
+    [ -e spare ] || dd if=/dev/zero of=spare bs=4096 count=1
+    dd if="$file" of=taken bs=4096 skip=$middle count=1
+    dd if=spare of="$file" bs=4096 seek=$middle conv=notrunc && mv taken spare"#;
+
+#[e2e(Full, Namespace)]
+async fn a_bad_block_is_found_by_a_check_a_backup_and_a_crash_on_7(tenant: &Tenant) -> Result<()> {
+    find_bad_block(tenant, 7).await
+}
+
+#[e2e(Full, Namespace)]
+async fn a_bad_block_is_found_by_a_check_a_backup_and_a_crash_on_8(tenant: &Tenant) -> Result<()> {
+    find_bad_block(tenant, 8).await
+}
+
+/// The Database has one member, so that Shoal has no sound one to replace it from.
+async fn find_bad_block(tenant: &Tenant, version: u32) -> Result<()> {
+    let db = start(tenant, "orders", &offer(tenant).await?, json!({"version": version})).await?;
+    let (member, file) = (db.leader().await?, step("fill", fill(&db)).await?);
+    let swap = async || db.shell(&member, SWAP, &[&file]).await.map(drop);
+    let verify = async |id: &str| tenant.patch("Member", &member, json!({"spec": {"verify": id}})).await;
+    let is_found = async || check_mentions(&db.await_condition("DataIntact=False/DataDamaged").await?, &[&file]);
+    let repair = async |id: &str| {
+        swap().await?;
+        verify(id).await?;
+        db.await_condition("DataIntact=True").await
+    };
+
+    // The server has every page in its cache, and so does not notice.
+    read_all(&db).await?;
+    swap().await?;
+    verify("damaged").await?;
+    step("verify", is_found()).await?;
+    step("repair", repair("repaired")).await?;
+
+    swap().await?;
+    let failure = db.back_up("damaged").await.err().context("a Backup of damaged data is complete")?;
+    check_mentions(&failure.to_string(), &[&file, "bad block"])?;
+    step("back up", is_found()).await?;
+    step("repair again", repair("repaired-again")).await?;
+    db.back_up("sound").await?;
+
+    restart(&db).await?;
+    swap().await?;
+    read_all(&db).await.err().context("the server has read a bad block")?;
+    step("crash", is_found()).await
+}
+
+/// Returns the name of the file that holds the documents.
+async fn fill(db: &Db) -> Result<String> {
+    let noise = || (0..64).map(|_| format!("{:x}", rand::random::<u64>())).collect::<String>();
+    let documents: Vec<Document> = (0..4000).map(|id| doc! {"_id": id, "noise": noise()}).collect();
+    let shop = shop(db).await?;
+    run(&shop, doc! {"insert": "orders", "documents": documents}).await?;
+    let statistics = run(&shop, doc! {"collStats": "orders"}).await?;
+    let table = statistics.get_document("wiredTiger")?.get_str("uri")?.rsplit(':').next().unwrap_or_default();
+    restart(db).await.map(|()| format!("{table}.wt"))
+}
+
+/// A clean stop writes everything to the files, and the cache starts empty.
+async fn restart(db: &Db) -> Result<()> {
+    db.delete_pod(&db.leader().await?).await?;
+    db.await_whole(1).await?;
+    until("it takes writes", || db.write("restarted")).await
+}
+
+async fn read_all(db: &Db) -> Result<()> {
+    run(&shop(db).await?, doc! {"count": "orders", "query": {"noise": "none"}}).await.map(drop)
+}
