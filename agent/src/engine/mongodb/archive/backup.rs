@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeSet, VecDeque},
+    rc::Rc,
     time::{Duration, Instant},
 };
 
@@ -88,10 +89,10 @@ async fn keep_history(server: &Client, span: Duration) -> Result<()> {
 
 /// One part of a backup that is still to be read.
 enum Part {
-    Definition(Collection),
+    Definition(Rc<Collection>),
     /// A collection's documents, as of the instant or, for [`capped`], as they are now.
     Documents {
-        collection: Collection,
+        collection: Rc<Collection>,
         is_live: bool,
     },
     /// Chooses the instant anew, after these capped collections have been copied.
@@ -116,9 +117,10 @@ struct Snapshot<'a> {
 }
 
 fn parts(collections: impl IntoIterator<Item = Collection>, is_live: bool) -> impl Iterator<Item = Part> {
-    let both =
-        move |collection: Collection| [Part::Definition(collection.clone()), Part::Documents { collection, is_live }];
-    collections.into_iter().flat_map(both)
+    let both = move |collection: Rc<Collection>| {
+        [Part::Definition(collection.clone()), Part::Documents { collection, is_live }]
+    };
+    collections.into_iter().map(Rc::new).flat_map(both)
 }
 
 impl<'a> Snapshot<'a> {
@@ -203,7 +205,7 @@ impl<'a> Snapshot<'a> {
         let added = capped::added(copied, &collections)?;
         let changes = Changes::read(self.server, [copied, &added].concat(), self.at.offset, at.offset).await?;
         (self.at, self.contents) = (at, contents);
-        self.left.extend(added.into_iter().map(Part::Definition).chain([Part::Changes(changes)]));
+        self.left.extend(added.into_iter().map(Rc::new).map(Part::Definition).chain([Part::Changes(changes)]));
         self.left.extend(parts(collections.into_iter().filter(|collection| !collection.is_capped()), false));
         Ok(())
     }

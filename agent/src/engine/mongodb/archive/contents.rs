@@ -38,19 +38,20 @@ async fn catalog(server: &Client) -> Result<Found> {
     Found::by(server, "admin", doc! {"aggregate": 1, "pipeline": pipeline, "cursor": {}}).await
 }
 
-/// The options and the finished indexes of every collection.
+/// The options and the finished indexes of every collection, for a backup to record.
 pub(super) async fn definitions(server: &Client) -> Result<Contents> {
     let (mut contents, mut entries) = (Contents::default(), catalog(server).await?);
     while let Some(entry) = entries.next().await? {
-        contents.0.extend(describe(&entry.try_into()?)?);
+        contents.0.extend(describe(&entry.try_into()?, Side::Source)?);
     }
     Ok(contents)
 }
 
-/// The same with the digest of every collection.
+/// The same with the digest of every collection, for a drill to compare.
 pub(super) async fn read(server: &Client) -> Result<Contents> {
-    let mut contents = definitions(server).await?;
-    for entry in catalog(server).await?.all().await? {
+    let (mut contents, mut entries) = (Contents::default(), catalog(server).await?);
+    while let Some(entry) = entries.next().await? {
+        contents.0.extend(describe(&entry.try_into()?, Side::Restored)?);
         let (database, name) = (entry.get_str("db")?, entry.get_str("name")?);
         let mut documents = Found::by(server, database, doc! {"find": name, "hint": {"$natural": 1}}).await?;
         let mut digest = Digest::default();
@@ -62,7 +63,13 @@ pub(super) async fn read(server: &Client) -> Result<Contents> {
     Ok(contents)
 }
 
-fn describe(entry: &Document) -> Result<Vec<(String, String)>> {
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Source,
+    Restored,
+}
+
+fn describe(entry: &Document, side: Side) -> Result<Vec<(String, String)>> {
     let (namespace, metadata) = (entry.get_str("ns")?, entry.get_document("md")?);
     let options = metadata.get_document("options")?;
     let mut described = vec![(format!("collection {namespace}"), in_order(options, &["uuid"]))];
@@ -71,7 +78,7 @@ fn describe(entry: &Document) -> Result<Vec<(String, String)>> {
         let definition = index.get_document("spec")?;
         let name = definition.get_str("name")?;
         // A restore repairs a mismatched index, and so does not give it back.
-        let is_repaired = name == "_id_" && id_index::is_mismatched(definition, options);
+        let is_repaired = side == Side::Source && name == "_id_" && id_index::is_mismatched(definition, options);
         if index.get_bool("ready")? && !is_repaired {
             described.push((format!("index {name} of {namespace}"), in_order(definition, &["name"])));
         }
@@ -102,7 +109,9 @@ mod tests {
             let indexes = [id_index, other].map(|spec| doc! {"spec": spec, "ready": true}).to_vec();
             let entry =
                 doc! {"ns": "app.a", "md": {"options": {"uuid": uuid, "collation": &collation}, "indexes": indexes}};
-            Contents(describe(&entry).unwrap().into_iter().collect())
+            Contents(
+                describe(&entry, if uuid == 1 { Side::Source } else { Side::Restored }).unwrap().into_iter().collect(),
+            )
         };
         let (right, simple) = (doc! {"v": 2, "name": "_id_", "collation": &collation}, doc! {"v": 2, "name": "x"});
         let recorded = contents(1, right.clone(), simple.clone());
