@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use mongodb::bson::doc;
 use shoal_api::FindingReason;
 use tokio::{task::spawn_blocking, time::timeout};
@@ -30,17 +30,17 @@ pub(super) fn is_known() -> bool {
 pub(super) async fn check(server: Server) -> Result<Option<String>> {
     let files = || Files(installation::data());
     let mut found = spawn_blocking(move || files().scan()).await??;
-    if !found.is_empty() && server == Server::Running {
-        // The metadata on disk learns only at a full checkpoint that a file was dropped, or was closed and written again.
-        let checkpoint = async { client::run(&client::local().await?, doc! {"fsync": 1}).await };
-        timeout(CHECKPOINT_PATIENCE, checkpoint).await??;
-        let rescan =
-            move || found.iter().filter_map(|damage| files().rescan(damage).transpose()).collect::<Result<_>>();
-        found = spawn_blocking(rescan).await??;
-    } else {
+    // The metadata on disk learns only at a full checkpoint that a file was dropped, or was closed and written again.
+    if server == Server::Crashed {
         found.retain(|damage| damage.offset.is_some());
+    } else if !found.is_empty() {
+        let checkpoint = async { client::run(&client::local().await?, doc! {"fsync": 1}).await };
+        timeout(CHECKPOINT_PATIENCE, checkpoint).await.context("mongod does not finish a checkpoint")??;
     }
-    let message = describe(&found);
+    // A scan may take long, and the member may have been rebuilt meanwhile.
+    let rescan = move || found.iter().filter_map(|damage| files().rescan(damage).transpose()).collect();
+    let found: Result<Vec<Damage>> = spawn_blocking(rescan).await?;
+    let message = describe(&found?);
     match &message {
         Some(message) => findings::record(FindingReason::DataDamaged, message.clone())?,
         None => findings::clear(FindingReason::DataDamaged)?,

@@ -1,7 +1,6 @@
 //! Indexes on collections that have a collation, in backups by this release and by the last one.
 
 use anyhow::{Result, ensure};
-use chrono::{SecondsFormat, Utc};
 use mongodb::Database;
 use mongodb::bson::{Bson, Document, doc};
 use serde_json::{Value, json};
@@ -91,7 +90,7 @@ async fn restore_wrongly(tenant: &Tenant, plan: &str) -> Result<Db> {
     let db = start(tenant, "victim", plan, json!({})).await?;
     create_people(&shop(&db).await?, "people").await?;
     restore_in_place(&db, "first").await?;
-    db.await_condition("Archiving=True").await?;
+    db.back_up("wrong").await?;
     let shop = shop(&db).await?;
     ensure_eq!(look_up(&shop, "people", "bob").await?, None);
     run(&shop, doc! {"insert": "people", "documents": [{"_id": "bob"}]}).await.map(|_| db)
@@ -105,8 +104,7 @@ async fn restore_in_place(db: &Db, backup: &str) -> Result<()> {
 
 /// The right index could hold only one of the two, so a copy keeps the wrong one and says so.
 async fn keep_colliding_documents(victim: &Db, plan: &str) -> Result<()> {
-    let time = Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true);
-    let source = json!({"databaseRef": {"name": victim.name}, "time": time});
+    let source = json!({"databaseRef": {"name": victim.name}});
     let copy = victim.tenant.start("colliding", plan, json!({"source": source})).await?;
     let shop = shop(&copy).await?;
     for id in ["Bob", "bob"] {

@@ -10,7 +10,7 @@ use mongodb::bson::{Document, doc};
 use serde_json::{Value, json};
 use shoal_archive::layout::Item;
 use shoal_e2e::oracle::mongodb::run;
-use shoal_e2e::{Db, Tenant, e2e, ensure_eq, keys, step, until};
+use shoal_e2e::{Db, Tenant, e2e, ensure_eq, keys, step, until, with_memory};
 use shoal_lab::Engine::MongoDB;
 
 use super::{offer, shop, start};
@@ -79,7 +79,8 @@ async fn check_events(tenant: &Tenant, name: &str, plan: &str, source: Value) ->
 async fn a_burst_is_archived_by_its_size_and_the_oplog_grows_with_the_volume(tenant: &Tenant) -> Result<()> {
     let store = tenant.publish_store("store", json!({})).await?;
     let plan = json!({"objectStore": store, "finalBackup": false, "archiveDelay": "1h", "allowAdminUsers": true});
-    let db = start(tenant, "orders", &tenant.offer(MongoDB, plan).await?, json!({})).await?;
+    let db =
+        start(tenant, "orders", &tenant.offer(MongoDB, plan).await?, json!({"resources": with_memory(1024)})).await?;
     let shop = shop(&db).await?;
     let mut offsets = Vec::new();
     for number in 0..256 {
