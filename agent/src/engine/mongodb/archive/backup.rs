@@ -97,7 +97,7 @@ enum Part {
     },
     /// Chooses the instant anew, after these capped collections have been copied.
     CatchUp(Vec<Collection>),
-    Changes(Changes),
+    Changes(Box<Changes>),
 }
 
 /// Gives the entries of a backup, and records what they hold.
@@ -205,7 +205,8 @@ impl<'a> Snapshot<'a> {
         let added = capped::added(copied, &collections)?;
         let changes = Changes::read(self.server, [copied, &added].concat(), self.at.offset, at.offset).await?;
         (self.at, self.contents) = (at, contents);
-        self.left.extend(added.into_iter().map(Rc::new).map(Part::Definition).chain([Part::Changes(changes)]));
+        self.left
+            .extend(added.into_iter().map(Rc::new).map(Part::Definition).chain([Part::Changes(Box::new(changes))]));
         self.left.extend(parts(collections.into_iter().filter(|collection| !collection.is_capped()), false));
         Ok(())
     }

@@ -53,7 +53,7 @@ async fn check_copy(tenant: &Tenant, name: &str, plan: &str, source: Value, want
 }
 
 #[e2e(Full, Namespace)]
-async fn indexes_keep_their_collations_from_a_backup_and_from_the_oplog(tenant: &Tenant) -> Result<()> {
+async fn mongodb_indexes_keep_their_collations_from_a_backup_and_from_the_oplog(tenant: &Tenant) -> Result<()> {
     let plan = offer(tenant).await?;
     let db = start(tenant, "source", &plan, json!({})).await?;
     let (_, at_end) = fill(&db).await?;
@@ -64,7 +64,7 @@ async fn indexes_keep_their_collations_from_a_backup_and_from_the_oplog(tenant: 
 }
 
 #[e2e(Full, EarlierRelease)]
-async fn the_last_releases_backups_restore_and_its_wrong_id_indexes_are_rebuilt(tenant: &Tenant) -> Result<()> {
+async fn mongodb_restores_the_last_releases_backups_and_rebuilds_its_id_indexes(tenant: &Tenant) -> Result<()> {
     let before = async {
         install_earlier(tenant).await?;
         let plan = offer(tenant).await?;

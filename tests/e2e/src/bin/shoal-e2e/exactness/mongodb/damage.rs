@@ -15,12 +15,12 @@ const SWAP: &str = r#"cd /var/lib/shoal && file="mongodb/$1" && middle=$(($(stat
     dd if=spare of="$file" bs=4096 seek=$middle conv=notrunc && mv taken spare"#;
 
 #[e2e(Full, Namespace)]
-async fn a_bad_block_is_found_by_a_check_a_backup_and_a_crash_on_7(tenant: &Tenant) -> Result<()> {
+async fn mongodb_7_reports_a_bad_block_from_a_check_a_backup_and_a_crash(tenant: &Tenant) -> Result<()> {
     find_bad_block(tenant, 7).await
 }
 
 #[e2e(Full, Namespace)]
-async fn a_bad_block_is_found_by_a_check_a_backup_and_a_crash_on_8(tenant: &Tenant) -> Result<()> {
+async fn mongodb_8_reports_a_bad_block_from_a_check_a_backup_and_a_crash(tenant: &Tenant) -> Result<()> {
     find_bad_block(tenant, 8).await
 }
 

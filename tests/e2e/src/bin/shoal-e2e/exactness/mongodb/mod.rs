@@ -39,31 +39,31 @@ async fn check_seeds(tenant: &Tenant, usual: RangeInclusive<u64>, version: u32, 
 }
 
 #[e2e(Core, Namespace)]
-async fn generated_data_survives_every_restore_and_the_upgrade(tenant: &Tenant) -> Result<()> {
+async fn mongodb_generated_data_survives_every_restore_and_the_upgrade(tenant: &Tenant) -> Result<()> {
     check_seeds(tenant, 1..=2, 7, 1).await
 }
 
 #[e2e(Long, Namespace)]
-async fn seeds_3_to_14_survive_on_7(tenant: &Tenant) -> Result<()> {
+async fn mongodb_seeds_3_to_14_survive_on_7(tenant: &Tenant) -> Result<()> {
     check_seeds(tenant, 3..=14, 7, 1).await
 }
 
 #[e2e(Long, Namespace)]
-async fn seeds_15_to_26_survive_on_7(tenant: &Tenant) -> Result<()> {
+async fn mongodb_seeds_15_to_26_survive_on_7(tenant: &Tenant) -> Result<()> {
     check_seeds(tenant, 15..=26, 7, 1).await
 }
 
 #[e2e(Long, Namespace)]
-async fn seeds_27_to_36_survive_on_8(tenant: &Tenant) -> Result<()> {
+async fn mongodb_seeds_27_to_36_survive_on_8(tenant: &Tenant) -> Result<()> {
     check_seeds(tenant, 27..=36, 8, 1).await
 }
 
 #[e2e(Long, Namespace)]
-async fn seeds_37_to_46_survive_on_8(tenant: &Tenant) -> Result<()> {
+async fn mongodb_seeds_37_to_46_survive_on_8(tenant: &Tenant) -> Result<()> {
     check_seeds(tenant, 37..=46, 8, 1).await
 }
 
 #[e2e(Long, Namespace)]
-async fn seeds_47_to_50_survive_a_backup_from_a_secondary(tenant: &Tenant) -> Result<()> {
+async fn mongodb_seeds_47_to_50_survive_a_backup_from_a_secondary(tenant: &Tenant) -> Result<()> {
     check_seeds(tenant, 47..=50, 8, 3).await
 }

@@ -19,7 +19,7 @@ use super::{offer, shop, start};
 const CAP: i64 = 2000;
 
 #[e2e(Full, Namespace)]
-async fn a_busy_capped_collection_on_7_comes_back_as_it_was(tenant: &Tenant) -> Result<()> {
+async fn mongodb_7_restores_a_busy_capped_collection_as_it_was(tenant: &Tenant) -> Result<()> {
     let plan = offer(tenant).await?;
     let db = start(tenant, "source", &plan, json!({"version": 7})).await?;
     let shop = shop(&db).await?;
@@ -76,7 +76,7 @@ async fn check_events(tenant: &Tenant, name: &str, plan: &str, source: Value) ->
 
 /// No stretch is due by time within the test, and the burst is twice the size of the oplog.
 #[e2e(Full, Namespace)]
-async fn a_burst_is_archived_by_its_size_and_the_oplog_grows_with_the_volume(tenant: &Tenant) -> Result<()> {
+async fn mongodb_archives_a_burst_by_size_and_grows_its_oplog_with_the_volume(tenant: &Tenant) -> Result<()> {
     let store = tenant.publish_store("store", json!({})).await?;
     let plan = json!({"objectStore": store, "finalBackup": false, "archiveDelay": "1h", "allowAdminUsers": true});
     let db =
