@@ -12,6 +12,7 @@ use tokio_postgres::types::PgLsn;
 
 use super::{
     CHORE_PERIOD, Postgres, accounts,
+    collation::{self, Occasion},
     config::{self, Role},
     server::POLL,
     session::{self, Session, TIMELINE},
@@ -139,6 +140,7 @@ impl Postgres {
                 is_plain: self.config.arrangement.setup.databases.is_empty(),
                 checkpoint: leading.waiting_in_doubt && quorum.acks > 0,
                 removed: leading.removed.clone(),
+                collations: (!self.config.open).then(|| self.collation.occasion()),
             };
             leading.task.spawn(async move {
                 if !pause.is_zero() {
@@ -196,6 +198,8 @@ struct Barrier {
     is_plain: bool,
     checkpoint: bool,
     removed: Vec<String>,
+    /// Set until the leader has opened.
+    collations: Option<Occasion>,
 }
 
 impl Barrier {
@@ -216,6 +220,9 @@ impl Barrier {
         }
         if self.accounts {
             accounts::ensure(&session, self.is_plain).await?;
+        }
+        if let Some(occasion) = self.collations {
+            collation::repair(&session, occasion).await?;
         }
         Ok(session.query_one("select pg_current_wal_flush_lsn()", &[]).await?.try_get::<_, PgLsn>(0)?.into())
     }

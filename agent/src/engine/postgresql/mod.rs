@@ -2,6 +2,7 @@
 
 mod accounts;
 mod archive;
+mod collation;
 mod config;
 mod datadir;
 mod import;
@@ -66,6 +67,7 @@ pub(crate) struct Postgres {
     /// What the configuration files say.
     config: Config,
     server: Option<Server>,
+    collation: collation::Guard,
     /// Tells the last start from every other.
     run: String,
     starts: starting::Record,
@@ -85,6 +87,7 @@ impl Postgres {
             config: Config::new(installation.sizing),
             installation,
             server: None,
+            collation: collation::Guard::default(),
             run: String::new(),
             starts: starting::Record::load(),
             leading: leader::Leading::default(),
@@ -152,6 +155,7 @@ impl Postgres {
 
     fn forget_server(&mut self) {
         self.server = None;
+        self.collation.forget_run();
         self.leading = leader::Leading::default();
     }
 
@@ -199,6 +203,7 @@ impl Engine for Postgres {
             self.prove_settings();
         }
         self.keep_barrier().await;
+        self.guard_collations().await;
 
         let has_data = datadir::exists(&self.installation.data);
         let is_full = volume::room().is_ok_and(|room| room < LEAST_ROOM);
@@ -254,6 +259,7 @@ impl Engine for Postgres {
             Step::Promote { term, quorum } => self.promote(*term, quorum).await?,
             Step::Enforce(quorum) => self.enforce(quorum)?,
             Step::Open => {
+                self.check_collations().await?;
                 self.config.open = true;
                 self.reconfigure().inspect_err(|_| self.config.open = false)?;
             }

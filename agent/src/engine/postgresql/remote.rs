@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use tokio_postgres::{Config, config::SslMode, error::SqlState, types::PgLsn};
 
 use super::{
-    PORT, REPLICATOR, config, pages,
+    PORT, REPLICATOR, collation::Libraries, config, pages,
     session::{self, Session, TIMELINE},
     timeline::{self, Log},
     tls,
@@ -83,6 +83,10 @@ impl Remote {
 }
 
 impl Leader {
+    pub(super) async fn libraries(&self) -> Result<Libraries> {
+        Libraries::of(&self.session).await
+    }
+
     /// Has the leader keep its log for a copy, from now on.
     pub(super) async fn reserve(&self, copy: &CopyId) -> Result<()> {
         let slot = config::slot(self.term, copy);

@@ -30,12 +30,14 @@ impl Postgres {
         };
         let survey = async {
             let leader = self.remote.leader(upstream).await?;
-            let Some((copy, end)) = copy.zip(end) else { return Ok(Relation::Clone) };
+            let libraries = leader.libraries().await?;
+            let Some((copy, end)) = copy.zip(end) else { return Ok((Relation::Clone, libraries)) };
             leader.reserve(copy).await?;
-            Ok(timeline::relation(end, &leader.log().await?))
+            anyhow::Ok((timeline::relation(end, &leader.log().await?), libraries))
         };
         let late = |_| anyhow::anyhow!("the leader at {} does not answer", upstream.address);
-        timeout(self.config.failure_timeout * 2, survey).await.map_err(late)?
+        let (relation, libraries) = timeout(self.config.failure_timeout * 2, survey).await.map_err(late)??;
+        self.expect_libraries(libraries).await.map(|()| relation)
     }
 
     pub(super) async fn follow(&mut self, upstream: Upstream, copy: &CopyId) -> Result<()> {

@@ -12,6 +12,7 @@ use tokio::{
 
 use super::{
     Installation, PORT, Postgres, SUPERUSER,
+    collation::{self, Occasion},
     config::{self, Role},
     datadir,
     installation::programs_of,
@@ -73,6 +74,7 @@ impl Postgres {
         job.say("gathering statistics");
         self.start(Role::Leader { term: Term::FIRST, quorum: Quorum::default() }).await?;
         self.await_answer().await?;
+        collation::repair_alone(Occasion::Upgrade).await?;
         statistics::gather(jobs(&new)).await;
         self.stop(Manner::Clean).await?;
         self.on_disk(volume::sync).await?;

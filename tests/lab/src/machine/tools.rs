@@ -115,7 +115,7 @@ impl Lab {
 
     /// A folder with Debian's `packages`, and whatever they need that the machine lacks. They are only unpacked, as
     /// installing them would start services or displace others.
-    pub(crate) async fn debian_packages(&self, name: &str, packages: &[&str]) -> Result<PathBuf> {
+    pub async fn debian_packages(&self, name: &str, packages: &[&str]) -> Result<PathBuf> {
         let _unpacking = self.lock("debian").await?;
         let folder = self.home().join("debian").join(name);
         if !folder.exists() {

@@ -18,7 +18,7 @@ use crate::{
         bundle, contents,
         worker::{Bench, Finished, Inconclusive, patiently},
     },
-    engine::postgresql::{Installation, import, timeline, wal},
+    engine::postgresql::{Installation, collation::{self, Occasion}, import, timeline, wal},
     volume,
 };
 
@@ -50,6 +50,7 @@ pub(super) fn restore(bench: &Bench, installation: &Installation, order: &Restor
         let next_xid = drops::next_xid(&replay::control(installation)?)?;
         let server = replay::with(bench, installation, &plan, |replay| replay.finish())?;
         bench.block_on(drops::take_back(data, &next_xid, plan.time.is_some()))?;
+        bench.block_on(collation::repair_alone(Occasion::Start))?;
         bench.block_on(import::unsubscribe_all())?;
         server.stop_for_good(installation)?;
         volume::sync(data)?;
@@ -72,6 +73,8 @@ fn drill(bench: &Bench, installation: &Installation, plan: &Plan) -> Result<Stri
         }
         replay.finish()
     })?;
+    let unrepaired = || Inconclusive("the indexes could not be rebuilt for this image's ICU and libc".into());
+    bench.block_on(collation::repair_alone(Occasion::Start)).with_context(unrepaired)?;
     bench.progress(|progress| progress.doing = "checking every table and index".into());
     let unchecked = bench.block_on(soundness::check_relations())?;
     // A user's function that crashed the server has left it to recover, which no check of the pages can follow.

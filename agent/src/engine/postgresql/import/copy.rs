@@ -1,12 +1,19 @@
 //! Copies the source into a database of another name, which gets the real one only once it is whole.
 
+use std::process::Command;
+
 use anyhow::{Context, Result, ensure};
 use postgres_protocol::escape::escape_identifier;
 use shoal_api::{ImportStage, LogicalDatabase, names};
 
 use super::{
-    Importer, Mark, ROLE, Reached,
+    Importer, Mark, ROLE, Reached, analyze,
+    baseline::Baseline,
+    locale, omissions,
     preflight::{self, Facts, Here},
+    run_in_batches,
+    schema::Schema,
+    settings,
     source::Source,
 };
 use crate::engine::{
@@ -34,57 +41,43 @@ impl Importer {
         );
         session.run(&format!("drop database if exists {STAGING} with (force)")).await?;
 
-        let facts: Facts =
-            serde_json::from_str(&source.run(preflight::QUERY).await?).context("the source's answer is unreadable")?;
-        let extensions = session.texts("select name::text from pg_available_extensions", &[]).await?;
-        let here = Here { major: self.installation.major, room: volume::room()?, extensions };
-        let mut obstacles = preflight::obstacles(&facts, &here, order);
+        let facts: Facts = source.json(preflight::QUERY).await?;
+        let encoding = databases::encoding(session, target.encoding.as_ref().unwrap_or(&facts.encoding)).await?;
+        let mut obstacles = preflight::obstacles(&facts, &self.capacity(session).await?, order);
         if order.follow
             && let Err(error) = source.try_replication().await
         {
             obstacles.push(format!("follow needs a replication connection; {error:#}"));
         }
+        let locale = locale::choose(session, source, target.locale.as_deref(), (&facts.encoding, &encoding)).await?;
+        obstacles.extend(locale.obstacles);
         ensure!(obstacles.is_empty(), "nothing is copied yet, as {}", obstacles.join("; "));
 
         (import.doing)(
             ImportStage::Copying,
             if order.follow { "copying the source's schema" } else { "copying the source" },
         );
-        prepare(session, target, &facts).await?;
-        let mut dump = source.tool("pg_dump", "");
-        dump.args([
-            "--format=custom",
-            "--compress=0",
-            "--lock-wait-timeout=60s",
-            "--no-publications",
-            "--no-subscriptions",
-        ]);
-        dump.args(order.follow.then_some("--schema-only"));
-        let mut restore = self.installation.command("pg_restore");
-        restore.args([
-            "--host",
-            names::RUN_DIR,
-            "--username",
-            SUPERUSER,
-            "--dbname",
-            STAGING,
-            "--role",
-            ROLE,
-            "--exit-on-error",
-        ]);
-        restore.args(["--no-owner", "--no-privileges", "--no-tablespaces", "--no-security-labels"]);
-        restore.env("PGOPTIONS", format!("{UNDISTURBED} -c synchronous_commit=local"));
-        self.children.pipe(dump, restore).await?;
+        let (owner, stored) = (target.owner(), settings::read(source, target.owner()).await?);
+        if order.follow {
+            // This precedes the dump, so that a change during the dump is noticed too.
+            let (schema, settings) = (Schema::of_source(source, "").await?, stored.clone());
+            Baseline { schema, settings, locale_notes: locale.notes.clone(), ..Default::default() }.save().await?;
+        }
+        databases::create_with(session, STAGING, owner, &encoding, &locale.options).await.with_context(|| {
+            format!("cannot create a database with encoding {encoding} and this locale; set both in databases")
+        })?;
+        prepare(session, &facts).await?;
+        self.transfer(source, &facts, order.follow).await?;
+        hand_over(target).await?;
 
-        let owner = escape_identifier(target.owner());
-        Session::durable(STAGING)
-            .await?
-            .run(&format!("{}; reassign owned by {ROLE} to {owner}; analyze", include_str!("withhold.sql")))
-            .await?;
+        let omitted = omissions::survey(source, STAGING).await?;
+        let refused = settings::apply(&stored, STAGING, owner, order.follow).await?;
         let mark = Mark {
             id: order.id.clone(),
             database: target.name.clone(),
             reached: if order.follow { Reached::Schema } else { Reached::End },
+            not_imported: [locale.notes, refused, omitted].concat(),
+            restart: super::restart_token(import),
         };
         let name = escape_identifier(&target.name);
         session
@@ -95,23 +88,63 @@ impl Importer {
             .await?;
         Ok(mark)
     }
+
+    async fn capacity(&self, session: &Session) -> Result<Here> {
+        let extensions = session.texts("select name::text from pg_available_extensions", &[]).await?;
+        let locks = "select (current_setting('max_locks_per_transaction')::int8
+                             * (current_setting('max_connections')::int + current_setting('max_worker_processes')::int))::text";
+        let locks = session.texts(locks, &[]).await?.concat().parse()?;
+        Ok(Here { major: self.installation.major, room: volume::room()?, locks, extensions })
+    }
+
+    async fn transfer(&self, source: &Source<'_>, facts: &Facts, is_schema_only: bool) -> Result<()> {
+        let mut dump = source.tool("pg_dump", if facts.has_local_money { "options=-clc_monetary=C" } else { "" });
+        dump.args(["--format=custom", "--compress=0", "--lock-wait-timeout=60s", "--no-subscriptions"]);
+        dump.args(is_schema_only.then_some("--schema-only"));
+        let mut restore = self.pg_restore(STAGING, "");
+        restore.args(["--role", ROLE, "--no-owner", "--no-privileges", "--no-tablespaces", "--no-security-labels"]);
+        self.children.pipe(dump, restore).await?;
+        if is_schema_only {
+            self.copy_configuration_tables(source, STAGING).await?;
+        }
+        Ok(())
+    }
+
+    /// `pg_restore` into a database of this server, with further settings for its session.
+    pub(super) fn pg_restore(&self, database: &str, options: &str) -> Command {
+        let mut restore = self.installation.command("pg_restore");
+        let database = format!("dbname='{}'", database.replace('\\', r"\\").replace('\'', r"\'"));
+        restore.args(["--host", names::RUN_DIR, "--username", SUPERUSER, "--dbname", &database, "--exit-on-error"]);
+        restore.env("PGOPTIONS", format!("{UNDISTURBED} -c synchronous_commit=local -c lc_monetary=C {options}"));
+        restore
+    }
 }
 
-/// The empty database, and what a dump takes for granted.
-async fn prepare(session: &Session, target: &LogicalDatabase, facts: &Facts) -> Result<()> {
-    let (locale, encoding) =
-        (target.locale.as_ref().unwrap_or(&facts.locale), target.encoding.as_ref().unwrap_or(&facts.encoding));
-    let like = LogicalDatabase { locale: Some(locale.clone()), encoding: Some(encoding.clone()), ..target.clone() };
-    let hint = || format!("cannot make a database with locale {locale} and encoding {encoding}; set them in databases");
-    databases::create(session, STAGING, &like).await.with_context(hint)?;
+/// Gives the copy to its owner. Changing a relation's owner locks it, so relations go in batches before the rest.
+async fn hand_over(target: &LogicalDatabase) -> Result<()> {
+    let inside = Session::durable(STAGING).await?;
+    inside.run(include_str!("withhold.sql")).await?;
+    // A sequence that a column owns moves with its table.
+    for kinds in ["rpvmf", "S"] {
+        let query = format!(
+            "select format('alter table %s owner to %I', oid::regclass, $1::text) from pg_class
+             where relowner = '{ROLE}'::regrole and strpos($2, relkind::text) > 0"
+        );
+        run_in_batches(STAGING, &inside.texts(&query, &[&target.owner(), &kinds]).await?).await?;
+    }
+    inside.run(&format!("reassign owned by {ROLE} to {}", escape_identifier(target.owner()))).await?;
+    analyze(STAGING).await
+}
 
-    // A policy's roles are marked as those of deleted Users are, so that a User of that name takes the role on.
+/// Creates what a dump takes for granted.
+async fn prepare(session: &Session, facts: &Facts) -> Result<()> {
+    // These roles are marked as those of deleted Users are, so that a User of that name takes the role on.
     let missing = format!(
         "select format('create role %1$I; comment on role %1$I is %2$L;', name, case name when '{ROLE}' then '' else 'shoal user {{}}' end)
          from unnest($1::text[]) as name where name not in (select rolname from pg_roles)"
     );
     let roles: Vec<&str> =
-        facts.policy_roles.iter().map(String::as_str).filter(|name| *name != ROLE).chain([ROLE]).collect();
+        facts.named_roles.iter().map(String::as_str).filter(|name| *name != ROLE).chain([ROLE]).collect();
     let roles = session.texts(&missing, &[&roles]).await?.concat();
     session
         .run(&format!("{roles} alter role {ROLE} superuser nologin; revoke connect on database {STAGING} from public"))

@@ -10,9 +10,17 @@ select json_build_object(
     'major', current_setting('server_version_num')::int / 10000,
     'size', pg_database_size(current_database()),
     'encoding', pg_encoding_to_char(encoding),
-    'locale', coalesce(to_jsonb(here) ->> 'datlocale', to_jsonb(here) ->> 'daticulocale', datcollate::text),
+    'tables', (select count(*) from tables),
+    'has_local_money', (-1234.5)::money::text <> '-$1,234.50' and exists (
+        select from pg_attribute where attrelid >= 16384 and atttypid in (
+            select oid from pg_type where 'money'::regtype in (oid, typelem, typbasetype)
+        )
+    ),
     'extensions', (select json_object_agg(extname, nspname) from pg_extension join pg_namespace as schema on schema.oid = extnamespace),
-    'policy_roles', array(select distinct rolname from pg_policy join pg_roles on pg_roles.oid = any (polroles)),
+    'named_roles', array(
+        select rolname from pg_policy join pg_roles on pg_roles.oid = any (polroles)
+        union select usename from pg_user_mappings where umuser <> 0
+    ),
     'unreadable', array(
         select name from relations
         where not has_schema_privilege(relnamespace, 'usage') or not has_table_privilege(id, 'select') or row_security_active(id)

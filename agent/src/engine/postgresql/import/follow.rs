@@ -1,16 +1,22 @@
-//! Stays in step with the source by logical replication, and ends that.
+//! Stays in step with the source by logical replication.
+
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use backon::{ConstantBuilder, Retryable};
 use postgres_protocol::escape::{escape_identifier, escape_literal};
 use serde::Deserialize;
 use shoal_api::{ImportReport, ImportStage};
+use tokio::time::Instant;
 
-use super::{Mark, source::Source};
+use super::{BATCH, Mark, RESTART, listed, schema, source::Source};
 use crate::engine::postgresql::session::Session;
 
+/// The source's schema is read at most once in so many times the duration of the last reading.
+const SCHEMA_PACE: u32 = 10;
+
 /// The tables or sequences of a database that are no extension's, by name. It runs on either side.
-fn relations(kind: char) -> String {
+pub(super) fn relations(kind: char) -> String {
     format!(
         "select format('%I.%I', nspname, relname) as name from pg_class as class join pg_namespace as schema on schema.oid = relnamespace
          where nspname !~ '^pg_' and nspname <> 'information_schema' and relkind = '{kind}'
@@ -22,10 +28,14 @@ fn relations(kind: char) -> String {
 pub(super) async fn subscribe(inside: &Session, source: &Source<'_>, mark: &Mark) -> Result<()> {
     let name = mark.name();
     let tables = inside.texts(&relations('r'), &[]).await?;
-    let tables = if tables.is_empty() { String::new() } else { format!("for table only {}", tables.join(", only ")) };
+    // The source locks each table until the statement that adds it ends.
+    let additions =
+        tables.chunks(BATCH).map(|some| format!("alter publication {name} add table only {};", some.join(", only ")));
     // A slot must be younger than its publication, so one from an earlier attempt goes first.
     clean(inside, source, mark).await?;
-    source.run(&format!("create publication {name} {tables}; select 1 from pg_create_logical_replication_slot('{name}', 'pgoutput');")).await?;
+    source.run(&format!("create publication {name}; {}", additions.collect::<String>())).await?;
+    schema::record_storage(source, mark).await?;
+    source.run(&format!("select 1 from pg_create_logical_replication_slot('{name}', 'pgoutput');")).await?;
     // The source forgets a change once it is confirmed, so by then the replicas must have it.
     let statement = format!(
         "create subscription {name} connection {} publication {name} with (create_slot = false, synchronous_commit = on)",
@@ -40,6 +50,9 @@ pub(super) struct Watch {
     errors: Option<i64>,
     /// The end of the source's log when `follow` was found to be off.
     fence: Option<String>,
+    /// When the schema is next compared, and the changes that the last comparison left unresolved.
+    schema_due: Option<Instant>,
+    unresolved: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -99,27 +112,38 @@ impl Watch {
         );
         let slot = serde_json::from_str::<Slot>(&source.run(&script).await?).ok().filter(|slot| !slot.is_lost);
         let slot = slot.with_context(|| {
-            format!("the source has lost the slot {name}, and changes with it; import into a new Database")
+            format!("the source has lost the slot {name}, and changes with it. To import again, {}", restart_advice())
         })?;
-        if !slot.unpublished.is_empty() {
-            bail!(
-                "these tables are new at the source and are not followed: {}. Make them here and add them to the \
-                 publication {name}, or drop them there",
-                slot.unpublished.join(", ")
-            );
-        }
         let unheard = "select name from unnest($1::text[]) as name
                        where not exists (select from pg_subscription_rel where srrelid = to_regclass(name))";
         let added = inside.texts(unheard, &[&slot.published]).await?.len();
-        if added > 0 {
+        let is_drained = slot.is_past_fence == Some(true) && copying == 0;
+        let is_urgent = self.unresolved.is_empty() && (is_drained || added > 0 || !slot.unpublished.is_empty());
+        let outdated = self.check_schema(inside, source, mark, is_urgent).await?;
+        if !self.unresolved.is_empty() || !slot.unpublished.is_empty() || added + outdated > 0 {
             self.fence = None;
+        }
+        if let Some(changes) = listed("the source's schema has changed", &self.unresolved, 8) {
+            bail!(
+                "{changes}. Logical replication carries no DDL. Make the same change here, and Shoal copies the affected \
+                 tables again; add a new table to the publication {name} too. Or {} to import everything again",
+                restart_advice()
+            );
+        }
+        if !slot.unpublished.is_empty() {
+            bail!(
+                "these tables of the source are not followed: {}. Add them to the publication {name}, or drop them there",
+                slot.unpublished.join(", ")
+            );
+        }
+        if added > 0 {
             inside
                 .run(&format!("alter subscription {name} refresh publication"))
                 .await
                 .context("cannot follow a new table")?;
         }
-        let copying = copying + added as i64;
-        if slot.is_past_fence == Some(true) && copying == 0 {
+        let copying = copying.max(added.max(outdated) as i64);
+        if is_drained && copying == 0 && self.fence.is_some() {
             return Ok(None);
         }
         let (stage, doing) = match (copying, follow) {
@@ -127,45 +151,83 @@ impl Watch {
             (_, true) => (ImportStage::Following, format!("following the source by its slot and publication {name}")),
             (_, false) => (ImportStage::Draining, "taking over the source's last changes".into()),
         };
-        let problem = "the source's changes cannot be applied, as when a table's columns were changed on one side only; the leader's log has the reason";
+        let problem = || {
+            format!(
+                "the source's changes cannot be applied; the leader's log has the reason. Fix that, or {} to import everything again",
+                restart_advice()
+            )
+        };
         Ok(Some(ImportReport {
             stage,
             doing,
             lag_bytes: Some(slot.lag),
-            problem: is_failing.then(|| problem.into()),
+            problem: is_failing.then(problem),
             ..Default::default()
         }))
     }
+
+    /// Compares the schema if that is due or urgent, and returns how many tables are being copied again.
+    async fn check_schema(
+        &mut self,
+        inside: &Session,
+        source: &Source<'_>,
+        mark: &Mark,
+        is_urgent: bool,
+    ) -> Result<usize> {
+        let began = Instant::now();
+        if !is_urgent && self.schema_due.is_some_and(|due| began < due) {
+            return Ok(0);
+        }
+        let drift = schema::check(inside, source, mark).await?;
+        self.schema_due =
+            (drift.outdated == 0 || !drift.unresolved.is_empty()).then(|| began + began.elapsed() * SCHEMA_PACE);
+        self.unresolved = drift.unresolved;
+        Ok(drift.outdated)
+    }
 }
 
-/// Sets what logical replication leaves out, and ends the subscription in one transaction with the `mark`.
-pub(super) async fn finish(inside: &Session, source: Option<&Source<'_>>, mark: &Mark) -> Result<()> {
-    match source {
-        Some(source) => {
-            let each = "'select json_build_array(%L::text, last_value, is_called) from %1$s'";
-            let rows = source
-                .run(&format!("select format({each}, name) from ({}) as sequences \\gexec", relations('S')))
-                .await?;
-            let statement =
-                "select '' from json_array_elements($1::text::json) as one, to_regclass(one ->> 0) as sequence,
-                             setval(sequence, (one ->> 1)::bigint, (one ->> 2)::boolean)";
-            inside.texts(statement, &[&format!("[{}]", Vec::from_iter(rows.lines()).join(","))]).await?;
-        }
-        None => inside.run(include_str!("sequences.sql")).await?,
+fn restart_advice() -> String {
+    format!("set the key {RESTART} in the source's Secret to a new value")
+}
+
+/// Empties some of these tables and has the subscription copy them again, and returns which. A table whose copy is under
+/// way must finish that first.
+pub(super) async fn copy_again(inside: &Session, mark: &Mark, tables: &[&str]) -> Result<Vec<String>> {
+    let name = mark.name();
+    let idle = format!(
+        "select name from unnest($1::text[]) as name where to_regclass(name) is not null
+         and not exists (select from pg_subscription_rel where srrelid = to_regclass(name) and srsubstate <> 'r') limit {BATCH}"
+    );
+    let tables = inside.texts(&idle, &[&tables]).await?;
+    if tables.is_empty() {
+        return Ok(tables);
     }
-    let views =
-        "select format('refresh materialized view %s', oid::regclass) from pg_class where relkind = 'm' order by oid";
-    for statement in inside.texts(views, &[]).await? {
-        inside.run(&statement).await.with_context(|| format!("cannot {statement}"))?;
-    }
-    let ending = inside.texts("select subname::text from pg_subscription where subname = $1", &[&mark.name()]).await?;
-    inside
-        .run(&format!(
-            "{} analyze; {}",
-            String::from_iter(ending.iter().map(|name| unsubscribe(name))),
-            mark.statement()?
-        ))
-        .await
+    // PostgreSQL has no command for this, so the tables' state is reset while no worker has it cached.
+    let query = "select format(
+                     case when exists (select from pg_constraint where confrelid = id) then 'delete from only %s;' else 'truncate only %s;' end
+                         || 'update pg_subscription_rel set srsubstate = ''i'', srsublsn = null where srrelid = %s;',
+                     id, id::oid)
+                 from unnest($1::text[]) as name, to_regclass(name) as id";
+    let resets = inside.texts(query, &[&tables]).await?.concat();
+    let stopped = async || {
+        let workers = "select '' from pg_stat_subscription where subname = $1 and pid is not null";
+        ensure!(inside.texts(workers, &[&name]).await?.is_empty(), "the subscription's workers do not stop");
+        Ok(())
+    };
+    inside.run(&format!("alter subscription {name} disable")).await?;
+    let reset = async {
+        stopped.retry(ConstantBuilder::new().with_delay(Duration::from_millis(100)).with_max_times(600)).await?;
+        inside.run(&format!("set local session_replication_role = replica; {resets}")).await
+    };
+    let reset = reset.await.context("cannot copy a changed table again");
+    inside.run(&format!("alter subscription {name} enable")).await?;
+    reset.map(|()| tables)
+}
+
+/// The statements that end this import's subscription, if it has one.
+pub(super) async fn unsubscription(inside: &Session, mark: &Mark) -> Result<String> {
+    let found = inside.texts("select subname::text from pg_subscription where subname = $1", &[&mark.name()]).await?;
+    Ok(found.iter().map(|name| unsubscribe(name)).collect())
 }
 
 /// Removes what Shoal made at the source. The slot stays in use for a moment after its subscription has gone.

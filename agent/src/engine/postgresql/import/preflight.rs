@@ -17,10 +17,13 @@ pub(super) struct Facts {
     major: u32,
     size: u64,
     pub(super) encoding: String,
-    pub(super) locale: String,
+    tables: u64,
+    /// Whether it has `money` columns, and prints them in a format that this server would misread.
+    pub(super) has_local_money: bool,
     /// Each with its schema.
     pub(super) extensions: Option<BTreeMap<String, String>>,
-    pub(super) policy_roles: Vec<String>,
+    /// The roles that policies and user mappings name.
+    pub(super) named_roles: Vec<String>,
     unreadable: Vec<String>,
     event_triggers: Vec<String>,
     wal_level: String,
@@ -38,14 +41,13 @@ pub(super) struct Facts {
 pub(super) struct Here {
     pub(super) major: u32,
     pub(super) room: u64,
+    /// How many tables one transaction can lock.
+    pub(super) locks: u64,
     pub(super) extensions: Vec<String>,
 }
 
 pub(super) fn obstacles(facts: &Facts, here: &Here, order: &ImportOrder) -> Vec<String> {
-    let listed = |names: &[String], what: &str| {
-        let more = if names.len() > 5 { format!(" and {} more", names.len() - 5) } else { String::new() };
-        (!names.is_empty()).then(|| format!("{what}: {}{more}", names[..names.len().min(5)].join(", ")))
-    };
+    let listed = |names: &[String], what: &str| super::listed(what, names, 5);
     let used = || facts.extensions.iter().flatten().map(|(name, _)| name.clone()).filter(|name| name != "plpgsql");
     let missing: Vec<_> = used().filter(|name| !here.extensions.contains(name)).collect();
     let is_allowed =
@@ -76,6 +78,15 @@ pub(super) fn obstacles(facts: &Facts, here: &Here, order: &ImportOrder) -> Vec<
         (!facts.may_publish).then(|| "follow needs the right CREATE on the source's database".into()),
         (facts.free_slots < SLOTS).then(|| format!("follow needs {SLOTS} free replication slots at the source")),
         facts.has_large_objects.then(|| "follow cannot replicate the source's large objects".into()),
+        facts.has_local_money.then(|| {
+            "follow would misread the source's money columns; set lc_monetary = 'C' on the source's user".into()
+        }),
+        (facts.tables > here.locks).then(|| {
+            format!(
+                "follow locks all {} tables at once, and there is room for {}; raise the parameter max_locks_per_transaction",
+                facts.tables, here.locks
+            )
+        }),
         listed(&facts.not_owned, "follow needs the source's user to own"),
         listed(&facts.unlogged, "follow cannot replicate these unlogged tables"),
         (facts.major == OLDEST).then(|| "follow needs version 11, as 10 does not replicate TRUNCATE".into()),
@@ -95,7 +106,7 @@ mod tests {
 
     #[test]
     fn what_only_following_needs_does_not_stop_a_copy() {
-        let here = Here { major: 17, room: 1 << 30, extensions: vec!["citext".into()] };
+        let here = Here { major: 17, room: 1 << 30, locks: 10_000, extensions: vec!["citext".into()] };
         let sound =
             || Facts { major: 12, wal_level: "logical".into(), may_publish: true, free_slots: 2, ..Facts::default() };
         let using = |name: &str| Some([(name.into(), "public".into())].into());
@@ -107,6 +118,8 @@ mod tests {
             (Facts { unreadable: vec!["t".into(); 7], ..sound() }, "t, t, t, t, t and 2 more", true),
             (Facts { keyless: vec!["public.log".into()], ..sound() }, "FULL on: public.log", false),
             (Facts { wal_level: "replica".into(), ..sound() }, "wal_level = logical", false),
+            (Facts { tables: 20_000, ..sound() }, "max_locks_per_transaction", false),
+            (Facts { has_local_money: true, ..sound() }, "lc_monetary", false),
             (Facts { has_large_objects: true, ..sound() }, "large objects", false),
         ] {
             let order = |follow| ImportOrder { follow, extensions: Some(vec!["PostGIS".into()]), ..Default::default() };

@@ -4,6 +4,7 @@
 use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use serde::de::DeserializeOwned;
 use shoal_api::names::keys;
 
 use crate::{
@@ -20,7 +21,9 @@ const PASSWORD_FILE: &str = "import.pgpass";
 const AUTHORITY_FILE: &str = "import.crt";
 const SCRIPT_FILE: &str = "import.sql";
 /// Undoes what the source's own settings may do to these sessions.
-const PRELUDE: &str = "set statement_timeout = 0; set search_path = pg_catalog; set standard_conforming_strings = on;";
+const PRELUDE: &str = "set statement_timeout = 0; set lock_timeout = '60s'; set search_path = pg_catalog;
+    set standard_conforming_strings = on; set quote_all_identifiers = off; set array_nulls = on;
+    set default_transaction_isolation = 'read committed'; set default_transaction_read_only = off;";
 
 pub(super) struct Source<'a> {
     children: &'a Children,
@@ -88,6 +91,11 @@ impl<'a> Source<'a> {
     /// Runs a script for psql, each statement by itself, and returns its rows.
     pub(super) async fn run(&self, script: &str) -> Result<String> {
         self.psql("client_encoding=UTF8", &format!("{PRELUDE}\n{script}")).await
+    }
+
+    /// Runs a query that gives one JSON value.
+    pub(super) async fn json<T: DeserializeOwned>(&self, query: &str) -> Result<T> {
+        serde_json::from_str(&self.run(query).await?).ok().context("the source's answer is unreadable")
     }
 
     /// Fails unless it may open a replication connection.

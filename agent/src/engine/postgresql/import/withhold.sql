@@ -1,5 +1,5 @@
 -- Before a copy goes to its owner: what extensions brought stays the superuser's, and as grants were not copied, no
--- function that runs as its owner is open to everyone.
+-- function that runs as its owner is open to everyone. The publications of Shoal's imports stay behind.
 do $$
 declare
     statement text;
@@ -15,6 +15,8 @@ begin
         select format('revoke execute on routine %s from public', oid::regprocedure) from routines where prosecdef and not is_brought
         union all
         select format('alter foreign data wrapper %I owner to postgres', fdwname) from pg_foreign_data_wrapper
+        union all
+        select format('drop publication %I', pubname) from pg_publication where pubname ~ '^shoal_[0-9a-f]+$'
     loop
         execute statement;
     end loop;

@@ -19,35 +19,52 @@ pub(super) struct Found {
 }
 
 /// A locale as ICU names it, which orders text alike whatever the image's C library has. `None` is by code point.
-fn language_tag(locale: &str) -> Option<String> {
+pub(in crate::engine::postgresql) fn language_tag(locale: &str) -> Option<String> {
     let name = locale.split('.').next().unwrap_or_default().replace('_', "-");
     (!["", "c", "posix"].contains(&name.to_lowercase().as_str())).then_some(name)
 }
 
-/// Makes a database as `wanted`, but under this name, and its owner if need be.
-pub(in crate::engine::postgresql) async fn create(
-    session: &Session,
-    name: &str,
-    wanted: &LogicalDatabase,
-) -> Result<()> {
-    let (name, owner, asked) =
-        (escape_identifier(name), escape_identifier(wanted.owner()), wanted.encoding.as_deref().unwrap_or("UTF8"));
+/// The options of `CREATE DATABASE` for the locale that `databases` asks for.
+pub(in crate::engine::postgresql) fn locale_options(locale: Option<&str>, encoding: &str) -> String {
+    let libc = match locale.map(str::to_lowercase).as_deref() {
+        _ if encoding != "UTF8" => "locale 'C'",
+        // The order is that of the default, C.UTF-8, but only under this name does `LIKE 'abc%'` use a plain index.
+        Some("c" | "posix") => "lc_collate 'C'",
+        _ => "",
+    };
+    let icu =
+        locale.and_then(language_tag).map(|tag| format!(" locale_provider icu icu_locale {}", escape_literal(&tag)));
+    format!("{libc}{}", icu.unwrap_or_default())
+}
+
+/// PostgreSQL's own spelling of an encoding.
+pub(in crate::engine::postgresql) async fn encoding(session: &Session, asked: &str) -> Result<String> {
     let encoding =
         session.texts("select pg_encoding_to_char(pg_char_to_encoding($1))::text", &[&asked]).await?.concat();
     ensure!(!encoding.is_empty(), "{asked} is no encoding of PostgreSQL's");
-    if session.texts("select '' from pg_roles where rolname = $1", &[&wanted.owner()]).await?.is_empty() {
-        session.run(&format!("create role {owner}")).await?;
+    Ok(encoding)
+}
+
+async fn create(session: &Session, wanted: &LogicalDatabase) -> Result<()> {
+    let encoding = encoding(session, wanted.encoding.as_deref().unwrap_or("UTF8")).await?;
+    let options = locale_options(wanted.locale.as_deref(), &encoding);
+    create_with(session, &wanted.name, wanted.owner(), &encoding, &options).await
+}
+
+/// Creates a database with these locale options, and its owner if need be.
+pub(in crate::engine::postgresql) async fn create_with(
+    session: &Session,
+    name: &str,
+    owner: &str,
+    encoding: &str,
+    options: &str,
+) -> Result<()> {
+    let (name, role, encoding) = (escape_identifier(name), escape_identifier(owner), escape_literal(encoding));
+    if session.texts("select '' from pg_roles where rolname = $1", &[&owner]).await?.is_empty() {
+        session.run(&format!("create role {role}")).await?;
     }
-    let mut statement =
-        format!("create database {name} template template0 owner {owner} encoding {}", escape_literal(&encoding));
-    if encoding != "UTF8" {
-        statement += " locale 'C'";
-    }
-    if let Some(tag) = wanted.locale.as_deref().and_then(language_tag) {
-        session.run("set icu_validation_level = error").await?;
-        statement += &format!(" locale_provider icu icu_locale {}", escape_literal(&tag));
-    }
-    session.run(&statement).await
+    session.run("set icu_validation_level = error").await?;
+    session.run(&format!("create database {name} template template0 owner {role} encoding {encoding} {options}")).await
 }
 
 /// `None` if it is missing and may not be created.
@@ -55,14 +72,14 @@ pub(super) async fn ensure(session: &Session, wanted: &LogicalDatabase, may_crea
     // The column of the ICU locale has another name from version 17 on.
     let query = "select oid, pg_get_userbyid(datdba)::text, pg_encoding_to_char(encoding)::text,
                         coalesce(encoding = pg_char_to_encoding($2), true),
-                        coalesce(to_jsonb(found) ->> 'datlocale', to_jsonb(found) ->> 'daticulocale', 'C'),
+                        coalesce(to_jsonb(found) ->> 'datlocale', to_jsonb(found) ->> 'daticulocale', datcollate),
                         to_regrole('shoal_read_' || oid) is not null, datacl is null
                  from pg_database as found where datname = $1";
     let mut is_new = false;
     let row = loop {
         match session.query_opt(query, &[&wanted.name, &wanted.encoding]).await.map_err(plainly)? {
             Some(row) => break row,
-            None if may_create => is_new = create(session, &wanted.name, wanted).await.map(|()| true)?,
+            None if may_create => is_new = create(session, wanted).await.map(|()| true)?,
             None => return Ok(None),
         }
     };

@@ -1,4 +1,10 @@
-//! Moving in from a plain PostgreSQL 16, as a user that is no superuser there.
+//! Moving in from a plain PostgreSQL, as a user that is no superuser there.
+
+mod changes;
+mod collations;
+mod images;
+mod locales;
+mod size;
 
 use std::time::Duration;
 
@@ -27,7 +33,25 @@ const SCHEMA: &str = r#"
     insert into "Sales' data".orders (item) select md5(n::text) from generate_series(1, 20000) as n;
     insert into parts (kind) values (1), (2);
     insert into notes values ('héllo');
-    refresh materialized view counted"#;
+    refresh materialized view counted;
+    create schema shop;
+    create table shop.own (id int primary key);
+    create publication feed for table parts;
+    grant select on notes to auditor;
+    comment on database shop is 'the shop';
+    alter database shop set search_path = public, "Sales' data", "$user";
+    alter database shop set timezone = 'Asia/Tokyo';
+    alter database shop set datestyle = 'German, DMY';
+    alter role shop set work_mem = '3MB';
+    alter role shop in database shop set synchronous_commit = off"#;
+/// Settings that the owner could not have stored, and one of another role.
+const PRIVILEGED: &str = "alter database shop set log_statement = 'all'; alter database shop set app.key = 's3cret';
+    alter role shop set session_replication_role = local; alter role auditor set jit = off";
+/// What a new session of the application finds, on either side.
+const SURROUNDINGS: &str = "select concat_ws(' | ', (select count(*) from orders), (select count(*) from own),
+    '2027-01-02 00:00+00'::timestamptz, current_setting('work_mem'),
+    (select string_agg(pubname || ':' || tablename, ' ') from pg_publication_tables),
+    (select shobj_description(oid, 'pg_database') from pg_database where datname = current_database()))";
 const CHECKSUM: &str = r#"select concat_ws(' ', md5(string_agg((id, item, extract(epoch from made))::text, '' order by id)),
     (select count(*) from parts), (table notes)) from "Sales' data".orders"#;
 
@@ -37,17 +61,36 @@ struct Elsewhere {
 }
 
 impl Elsewhere {
+    /// PostgreSQL 16 with [`SCHEMA`].
     async fn start(tenant: &Tenant) -> Result<Self> {
         tenant.lab.load_postgres(PostgresImage::V16).await?;
-        let pod = tenant.run_pod("elsewhere", json!({}), PostgresImage::V16, SERVER).await?;
+        let source = Self::empty(tenant, &PostgresImage::V16.reference(), "").await?;
+        source.session.batch_execute(SCHEMA).await?;
+        source.as_superuser(PRIVILEGED).await?;
+        Ok(source)
+    }
+
+    /// A server with an empty database `shop`, which is created with these options.
+    async fn empty(tenant: &Tenant, image: &str, options: &str) -> Result<Self> {
+        let pod = tenant.run_image("elsewhere", json!({}), image, SERVER).await?;
         until("the source runs", || pod.shell("pg_isready -h /tmp", &[])).await?;
         let role = format!("create role auditor; create role shop login password '{PASSWORD}'");
-        pod.shell(r#"psql -h /tmp -U postgres -c "$0" -c 'create database shop owner shop'"#, &[&role]).await?;
+        let database = format!("create database shop owner shop template template0 {options}");
+        pod.shell(r#"psql -h /tmp -U postgres -c "$0" -c "$1""#, &[&role, &database]).await?;
+        Ok(Self { session: Self::connect(&pod, "shop").await?, pod })
+    }
+
+    async fn connect(pod: &Visitor, database: &str) -> Result<Client> {
         let mut config = Config::new();
-        let (session, connection) = config.hostaddr(pod.address).user("shop").password(PASSWORD).connect(NoTls).await?;
+        config.hostaddr(pod.address).user("shop").password(PASSWORD).dbname(database);
+        let (session, connection) = config.connect(NoTls).await?;
         tokio::spawn(connection);
-        session.batch_execute(SCHEMA).await?;
-        Ok(Self { pod, session })
+        Ok(session)
+    }
+
+    /// The keys of a Secret that leads to one of its databases.
+    fn secret(&self, database: &str) -> Value {
+        json!({"host": self.pod.address, "database": database, "username": "shop", "password": PASSWORD})
     }
 
     async fn as_superuser(&self, statements: &str) -> Result<String> {
@@ -57,7 +100,7 @@ impl Elsewhere {
     async fn leftovers(&self) -> Result<String> {
         answer(
             &self.session,
-            "select (select count(*) from pg_replication_slots) + (select count(*) from pg_publication)",
+            "select (select count(*) from pg_replication_slots) + (select count(*) from pg_publication where pubname <> 'feed')",
         )
         .await
     }
@@ -86,9 +129,23 @@ async fn await_stage(db: &Db, stage: &str) -> Result<Value> {
     .await
 }
 
-/// The same rows, sequences that go on, and all of it the owner's.
+/// The status names what [`SCHEMA`] and [`PRIVILEGED`] have that cannot come along, and quotes no value.
+fn check_omissions(import: &Value) -> Result<()> {
+    let listed = import["notImported"].to_string();
+    ensure!(!listed.contains("s3cret") && !listed.contains("timezone"), "it lists too much: {listed}");
+    let settings = ["manages: synchronous_commit", "log_statement", "app.key", "session_replication_role"];
+    check_mentions(&listed, &settings)?;
+    check_mentions(&listed, &["create Users in their place: auditor", "other roles: auditor"])
+}
+
+/// The same rows and settings, sequences that go on, and all of it the owner's.
 async fn check_moved(db: &Db, source: &Elsewhere) -> Result<()> {
     let here = db.connect(Route::ReadWrite).await?;
+    let (there, managed) = (Elsewhere::connect(&source.pod, "shop").await?, "select concat_ws(' ', current_setting('synchronous_commit'),
+        current_setting('log_statement'), current_setting('session_replication_role'), current_setting('app.key', true))");
+    ensure_eq!(answer(&here, SURROUNDINGS).await?, answer(&there, SURROUNDINGS).await?);
+    ensure_eq!(answer(&here, managed).await?, "on none origin");
+    check_omissions(&db.status().await?["import"])?;
     let next = r#"insert into "Sales' data".orders (item) values ('next') returning id"#;
     for query in [CHECKSUM, next, "table counted", "insert into parts (kind) values (3) returning id"] {
         ensure_eq!(answer(&here, query).await?, answer(&source.session, query).await?);
@@ -123,6 +180,7 @@ async fn a_copy_says_what_is_in_its_way_and_then_takes_everything(tenant: &Tenan
     tenant.delete("Secret", "old").await?;
     db.delete_pod("orders-1").await?;
     db.await_whole(1).await?;
+    check_omissions(&db.status().await?["import"])?;
     db.await_answer("orders-1", "select count(*) from parts", "3").await
 }
 
@@ -153,7 +211,8 @@ async fn following_loses_no_write_across_a_failover_and_leaves_nothing_behind(te
         db.await_whole(3).await?;
 
         source.as_superuser("alter table parts add column late int; update parts set late = 1").await?;
-        await_blocked(&db, &["cannot be applied"]).await?;
+        await_blocked(&db, &["table public.parts was altered"]).await?;
+        check_omissions(&db.status().await?["import"])?;
         db.connect(Route::ReadWrite).await?.batch_execute("alter table parts add column late int").await?;
         await_stage(&db, "Following").await?;
 
@@ -162,7 +221,7 @@ async fn following_loses_no_write_across_a_failover_and_leaves_nothing_behind(te
             .await?;
         await_blocked(&db, &["public.extra"]).await?;
         db.connect(Route::ReadWrite).await?.batch_execute("create table extra (id serial primary key)").await?;
-        let publication = source.as_superuser("select pubname from pg_publication").await?;
+        let publication = source.as_superuser("select pubname from pg_publication where pubname <> 'feed'").await?;
         source.as_superuser(&format!("alter publication {publication} add table extra")).await?;
         db.await_answer(&db.leader().await?, "table extra", "1").await
     };
@@ -184,12 +243,7 @@ async fn following_loses_no_write_across_a_failover_and_leaves_nothing_behind(te
 async fn a_source_that_is_lost_can_be_given_up(tenant: &Tenant) -> Result<()> {
     let (db, source) = tokio::try_join!(import(tenant, 1, true), Elsewhere::start(tenant))?;
     source.as_superuser("alter role shop replication; alter table notes replica identity full").await?;
-    tenant
-        .put_secret(
-            "old",
-            json!({"host": source.pod.address, "database": "shop", "username": "shop", "password": PASSWORD}),
-        )
-        .await?;
+    tenant.put_secret("old", source.secret("shop")).await?;
     await_stage(&db, "Following").await?;
     tenant.delete("Pod", "elsewhere").await?;
     await_blocked(&db, &["at the source"]).await?;
@@ -197,6 +251,7 @@ async fn a_source_that_is_lost_can_be_given_up(tenant: &Tenant) -> Result<()> {
     db.edit(json!({"source": {"external": {"follow": false}}})).await?;
     await_stage(&db, "Done").await?;
     let next = r#"insert into "Sales' data".orders (item) values ('next') returning id"#;
-    ensure_eq!(answer(&db.connect(Route::ReadWrite).await?, next).await?, "20001");
-    Ok(())
+    let here = db.connect(Route::ReadWrite).await?;
+    ensure_eq!([answer(&here, next).await?, answer(&here, "show datestyle").await?], ["20001", "German, DMY"]);
+    check_mentions(&db.status().await?["import"]["notImported"].to_string(), &["when the source was lost"])
 }
