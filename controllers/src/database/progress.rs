@@ -43,7 +43,14 @@ pub(super) fn report(seen: &Observed, health: Verdict, actions: &mut Actions<Dat
         actions.status.revision.clone_from(&setup.revision);
     }
     if let Some(import) = report.and_then(|report| report.import.as_ref()).filter(|_| setup.import.is_some()) {
-        actions.status.import = Some(import.clone());
+        let mut import = import.clone();
+        // A leader that is in the middle of a step does not repeat the list.
+        if let Some(before) =
+            actions.status.import.take().filter(|_| import.stage != ImportStage::Done && import.not_imported.is_empty())
+        {
+            import.not_imported = before.not_imported;
+        }
+        actions.status.import = Some(import);
     }
 
     if let Some(awaited) = issued.filter(|issued| not_after.is_none() && issued.reason == "AwaitingIssuer") {

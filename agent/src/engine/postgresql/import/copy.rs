@@ -98,12 +98,12 @@ impl Importer {
     }
 
     async fn transfer(&self, source: &Source<'_>, facts: &Facts, is_schema_only: bool) -> Result<()> {
-        let mut dump = source.tool("pg_dump", if facts.has_local_money { "options=-clc_monetary=C" } else { "" });
-        dump.args(["--format=custom", "--compress=0", "--lock-wait-timeout=60s", "--no-subscriptions"]);
+        let mut dump = source.pg_dump(&facts.encoding, if facts.has_local_money { &["lc_monetary=C"] } else { &[] });
+        dump.arg("--no-subscriptions");
         dump.args(is_schema_only.then_some("--schema-only"));
         let mut restore = self.pg_restore(STAGING, "");
         restore.args(["--role", ROLE, "--no-owner", "--no-privileges", "--no-tablespaces", "--no-security-labels"]);
-        self.children.pipe(dump, restore).await?;
+        self.children.pipe(dump, restore).await.map_err(super::with_search_path_advice)?;
         if is_schema_only {
             self.copy_configuration_tables(source, STAGING).await?;
         }

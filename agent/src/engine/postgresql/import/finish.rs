@@ -30,7 +30,11 @@ impl Importer {
         run_in_batches(database, &sequences).await?;
         for view in inside.texts(include_str!("views.sql"), &[&unpopulated]).await? {
             let statement = format!("refresh materialized view {view}");
-            inside.run(&statement).await.with_context(|| format!("cannot {statement}"))?;
+            inside
+                .run(&statement)
+                .await
+                .map_err(super::with_search_path_advice)
+                .with_context(|| format!("cannot {statement}"))?;
         }
         analyze(database).await?;
 
@@ -46,7 +50,14 @@ impl Importer {
                 let lost = ["Changes that had not arrived when the source was lost".to_owned()];
                 let unresolved =
                     listed("Schema changes at the source, and the values they wrote", &baseline.unresolved, 10);
-                lost.into_iter().chain(unresolved).chain(mark.not_imported.clone()).collect()
+                let query =
+                    "select srrelid::regclass::text from pg_subscription_rel where srsubstate in ('i', 'd') order by 1";
+                let uncopied = listed(
+                    "The rows of these tables, whose copy had not finished",
+                    &inside.texts(query, &[]).await?,
+                    10,
+                );
+                lost.into_iter().chain(uncopied).chain(unresolved).chain(mark.not_imported.clone()).collect()
             }
         };
         let mark = Mark { not_imported, ..mark.at(Reached::Unsubscribed) };
@@ -58,21 +69,28 @@ impl Importer {
     /// the schema leaves them out, and only a superuser could publish those tables.
     pub(super) async fn copy_configuration_tables(&self, source: &Source<'_>, database: &str) -> Result<()> {
         let inside = Session::durable(database).await?;
+        let shared: Vec<String> =
+            source.json("select to_json(array(select unnest(extconfig)::regclass::text from pg_extension));").await?;
         // Each condition comes from the extension's own script, and selects the rows that a dump includes.
-        let query = "select case relkind when 'r' then format('delete from only %s %s;', id::regclass, condition) else '' end
-                     from pg_extension, unnest(extconfig, extcondition) as listed (id, condition) join pg_class on oid = id";
-        let deletions = inside.texts(query, &[]).await?;
-        if deletions.is_empty() {
+        let query = "select name, case relkind when 'r' then format('delete from only %s %s;', name, condition) else '' end
+                     from pg_extension, unnest(extconfig, extcondition) as listed (id, condition) join pg_class on oid = id,
+                          cast(id::regclass as text) as name
+                     where name = any ($1)";
+        let (mut tables, mut deletions) = (Vec::new(), String::new());
+        for row in inside.query(query, &[&shared]).await? {
+            tables.push(format!("--table={}", row.try_get::<_, &str>(0)?));
+            deletions += row.try_get::<_, &str>(1)?;
+        }
+        if tables.is_empty() {
             return Ok(());
         }
         // Nothing is deleted until the source has delivered all of the new rows.
         let file = Path::new(names::VOLUME_DIR).join("shoal-import.dump");
-        let mut dump = source.tool("pg_dump", "");
-        dump.args(["--format=custom", "--data-only", "--extension=*", "--exclude-schema=pg_catalog", "--file"])
-            .arg(&file);
+        let mut dump = source.pg_dump(&inside.texts("show server_encoding", &[]).await?.concat(), &[]);
+        dump.args(tables).args(["--data-only", "--file"]).arg(&file);
         let copied = async {
             self.children.output(dump).await?;
-            inside.run(&format!("set local session_replication_role = replica; {}", deletions.concat())).await?;
+            inside.run(&format!("set local session_replication_role = replica; {deletions}")).await?;
             let mut restore = self.pg_restore(database, "-c session_replication_role=replica");
             restore.arg("--single-transaction").arg(&file);
             self.children.output(restore).await

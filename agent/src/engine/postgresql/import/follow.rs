@@ -39,7 +39,7 @@ pub(super) async fn subscribe(inside: &Session, source: &Source<'_>, mark: &Mark
     // The source forgets a change once it is confirmed, so by then the replicas must have it.
     let statement = format!(
         "create subscription {name} connection {} publication {name} with (create_slot = false, synchronous_commit = on)",
-        escape_literal(&source.conninfo)
+        escape_literal(&source.conninfo(&[]))
     );
     inside.run(&format!("{statement}; {}", mark.statement()?)).await
 }
@@ -84,8 +84,10 @@ impl Watch {
             );
             return Ok(None);
         };
-        if row.try_get::<_, &str>(0)? != source.conninfo {
-            inside.run(&format!("alter subscription {name} connection {}", escape_literal(&source.conninfo))).await?;
+        if row.try_get::<_, &str>(0)? != source.conninfo(&[]) {
+            inside
+                .run(&format!("alter subscription {name} connection {}", escape_literal(&source.conninfo(&[]))))
+                .await?;
         }
         let (copying, errors): (i64, i64) = (row.try_get(1)?, row.try_get(2)?);
         let is_failing = self.errors.replace(errors).is_some_and(|before| errors > before);

@@ -79,11 +79,13 @@ pub(super) struct Importer {
     children: Children,
     installation: Installation,
     watch: follow::Watch,
+    /// How many timeouts the source has let a session turn off.
+    timeouts: Option<usize>,
 }
 
 impl Importer {
     pub(super) fn new(children: Children, installation: Installation) -> Self {
-        Self { children, installation, watch: follow::Watch::default() }
+        Self { children, installation, watch: follow::Watch::default(), timeouts: None }
     }
 
     pub(super) async fn advance(&mut self, import: Import<'_>) -> Result<ImportReport> {
@@ -92,8 +94,9 @@ impl Importer {
             session.texts("select coalesce(shobj_description(to_regrole($1), 'pg_authid'), '')", &[&ROLE]).await?;
         let mut mark: Option<Mark> = serde_json::from_str(&said.concat()).ok();
         let advanced = self.proceed(&session, &mut mark, &import).await;
+        self.timeouts.take_if(|_| advanced.is_err());
         let Some(mark) = mark else { return advanced };
-        // A new leader has no earlier report to fall back on, so a stall must carry the list too.
+        // A new leader has no earlier report to take the stage from.
         let report = advanced.unwrap_or_else(|error| ImportReport {
             stage: match mark.reached {
                 Reached::Schema | Reached::Discarded => ImportStage::Copying,
@@ -125,22 +128,27 @@ impl Importer {
 
         let (follow, texts) = (import.order.follow, import.source.as_ref().map_err(|error| anyhow!("{error:#}"))?);
         let is_gone = field(texts, GONE).is_some_and(|said| said.eq_ignore_ascii_case("true"));
-        let source = Source::new(&self.children, &self.installation, texts)?;
+        let mut source = Source::new(&self.children, &self.installation, texts)?;
         let has_rows = found.as_ref().is_some_and(|mark| !matches!(mark.reached, Reached::Schema | Reached::Discarded));
         ensure!(!is_gone || has_rows, "its Secret says that the source is gone, and no row has been copied");
         ensure!(
             !is_gone || !follow,
             "its Secret says that the source is gone; turn follow off to go on with the rows that have arrived"
         );
+        if !is_gone {
+            source.negotiate(&mut self.timeouts).await?;
+        }
         let restart = restart_token(import).filter(|_| !is_gone);
         loop {
             let Some(mark) = found.clone() else {
                 *found = Some(self.copy(session, &source, import).await?);
                 continue;
             };
+            // A restore in place can bring back a mark from before the Secret's value. Its data must not be discarded.
+            let must_restart = restart.is_some() && restart != mark.restart && !is_restored(session, &mark).await?;
             *found = match mark.reached {
                 Reached::End => return done(),
-                Reached::Schema | Reached::Subscribed if restart.is_some() && restart != mark.restart => {
+                Reached::Schema | Reached::Subscribed if must_restart => {
                     // The copy is given up only while the source can still be read.
                     source.run("select;").await?;
                     let (inside, mark) = (Session::durable(&mark.database).await?, mark.at(Reached::Discarded));
@@ -189,6 +197,10 @@ impl Importer {
     }
 }
 
+async fn is_restored(session: &Session, mark: &Mark) -> Result<bool> {
+    Ok(mark.reached == Reached::Subscribed && follow::unsubscription(session, mark).await?.is_empty())
+}
+
 fn restart_token(import: &Import<'_>) -> Option<String> {
     field(import.source.as_ref().ok()?, RESTART).map(Into::into)
 }
@@ -198,6 +210,17 @@ fn listed(what: &str, names: &[String], most: usize) -> Option<String> {
     let (shown, others) = names.split_at(names.len().min(most));
     let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
     (!names.is_empty()).then(|| format!("{what}: {}{more}", shown.join(", ")))
+}
+
+/// Adds the way out for the usual reason why something that exists at the source is not found.
+fn with_search_path_advice(error: anyhow::Error) -> anyhow::Error {
+    if !format!("{error:#}").contains("does not exist") {
+        return error;
+    }
+    anyhow!(
+        "{error:#}. A function that an index, a constraint, a generated column or a materialized view calls must name the \
+         schema of what it uses. If one does not, run ALTER FUNCTION ... SET search_path on it at the source"
+    )
 }
 
 /// Runs statements that each lock a relation. Each batch has its own session, which also bounds the server's caches.

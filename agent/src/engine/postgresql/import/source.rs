@@ -25,11 +25,25 @@ const PRELUDE: &str = "set statement_timeout = 0; set lock_timeout = '60s'; set 
     set standard_conforming_strings = on; set quote_all_identifiers = off; set array_nulls = on;
     set default_transaction_isolation = 'read committed'; set default_transaction_read_only = off;";
 
+/// The timeouts that the source may have stored for its database or user, in the order in which versions added them. They
+/// are turned off as a session starts, since a short one would end it before its first statement.
+const TIMEOUTS: [&str; 5] = [
+    "statement_timeout",
+    "lock_timeout",
+    "idle_in_transaction_session_timeout",
+    "idle_session_timeout",
+    "transaction_timeout",
+];
+/// How many of those PostgreSQL 17, 14 and 10 know, and how many a pooler in front of the source may accept.
+const KNOWN_TIMEOUTS: [usize; 4] = [5, 4, 3, 0];
+
 pub(super) struct Source<'a> {
     children: &'a Children,
     installation: &'a Installation,
     /// It names the file that holds the password.
-    pub(super) conninfo: String,
+    address: String,
+    /// How many of [`TIMEOUTS`] it turns off.
+    timeouts: usize,
 }
 
 /// The connection string and the password.
@@ -78,13 +92,42 @@ impl<'a> Source<'a> {
             }
             None => _ = std::fs::remove_file(secrets::file(AUTHORITY_FILE)),
         }
-        Ok(Self { children, installation, conninfo })
+        Ok(Self { children, installation, address: conninfo, timeouts: TIMEOUTS.len() })
     }
 
-    /// One of PostgreSQL's programs, aimed at the source.
-    pub(super) fn tool(&self, program: &str, options: &str) -> Command {
+    /// Finds out which options the source accepts, unless that is `known`. Fails if the source does not answer.
+    pub(super) async fn negotiate(&mut self, known: &mut Option<usize>) -> Result<()> {
+        for timeouts in KNOWN_TIMEOUTS.into_iter().filter(|_| known.is_none()) {
+            self.timeouts = timeouts;
+            match self.run("select;").await {
+                // An error's words depend on the source's language, but they name what it has refused.
+                Err(error)
+                    if timeouts > 0 && ["_timeout", "options"].iter().any(|word| error.to_string().contains(word)) => {}
+                Err(error) => return Err(error),
+                Ok(_) => break,
+            }
+        }
+        self.timeouts = *known.get_or_insert(self.timeouts);
+        Ok(())
+    }
+
+    /// The connection string, with further `settings` for the session.
+    pub(super) fn conninfo(&self, settings: &[&str]) -> String {
+        let timeouts = TIMEOUTS.iter().take(self.timeouts).map(|name| format!("-c{name}=0"));
+        let options: Vec<String> = timeouts.chain(settings.iter().map(|setting| format!("-c{setting}"))).collect();
+        format!("{} options='{}'", self.address, options.join(" "))
+    }
+
+    /// `pg_dump`, aimed at the source. The source's own `client_encoding` might not hold all of its text.
+    pub(super) fn pg_dump(&self, encoding: &str, settings: &[&str]) -> Command {
+        let mut dump = self.tool("pg_dump", &self.conninfo(settings));
+        dump.args(["--format=custom", "--compress=0", "--lock-wait-timeout=60s", "--encoding", encoding]);
+        dump
+    }
+
+    fn tool(&self, program: &str, conninfo: &str) -> Command {
         let mut command = self.installation.command(program);
-        command.args(["--no-password", "--dbname", &format!("{} {options}", self.conninfo)]);
+        command.args(["--no-password", "--dbname", conninfo]);
         command
     }
 
@@ -105,7 +148,7 @@ impl<'a> Source<'a> {
 
     async fn psql(&self, options: &str, script: &str) -> Result<String> {
         store::replace_private(&secrets::file(SCRIPT_FILE), script.as_bytes())?;
-        let mut command = self.tool("psql", options);
+        let mut command = self.tool("psql", &format!("{} {options}", self.conninfo(&[])));
         command.args([
             "--no-psqlrc",
             "--quiet",

@@ -28,7 +28,8 @@ async fn a_schema_change_stalls_an_import_that_follows_and_never_leaves_old_valu
     db.ask_user("reports", json!({})).await?;
     let source = Elsewhere::empty(tenant, &image, "").await?;
     source.session.batch_execute(SCHEMA).await?;
-    source.as_superuser("alter role shop replication").await?;
+    let impatient = "alter role shop replication; alter role shop set statement_timeout = 1; alter role shop set idle_session_timeout = 1";
+    source.as_superuser(impatient).await?;
     tenant.put_secret("old", source.secret("shop")).await?;
     let await_same_rows = || {
         until("both sides have the same rows", || async {
@@ -62,6 +63,7 @@ async fn a_schema_change_stalls_an_import_that_follows_and_never_leaves_old_valu
     let last = "alter table items alter price type bigint using price + 1; insert into places (name) values ('late');
                 delete from places where name = 'early'; select nextval('tickets');
                 alter database shop reset timezone; alter database shop set default_transaction_read_only = on";
+    source.as_superuser("alter role shop reset all").await?;
     source.session.batch_execute(last).await?;
     db.edit(json!({"source": {"external": {"follow": false}}})).await?;
     await_stage(&db, "Done").await?;

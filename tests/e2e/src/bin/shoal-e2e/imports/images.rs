@@ -11,7 +11,8 @@ use shoal_lab::{Lab, PostgresImage, Run, outside};
 const GAZETTEER: &str = "create table places (id serial primary key, name text);
     insert into places values (1, 'built in');
     select setval('places_id_seq', 100);
-    select pg_catalog.pg_extension_config_dump('places', 'where id > 100'), pg_catalog.pg_extension_config_dump('places_id_seq', '');
+    select pg_catalog.pg_extension_config_dump('places', 'where id > 100');
+    select pg_catalog.pg_extension_config_dump('places_id_seq', '');
     grant all on places, places_id_seq to public;";
 
 /// Loads PostgreSQL 17 with glibc's `en_US.UTF-8`, as the real stock image has it, and the extension `gazetteer`.
@@ -28,7 +29,7 @@ pub(super) async fn extended(lab: &Lab) -> Result<String> {
         Ok(fs::write(extensions.join("gazetteer--1.sql"), GAZETTEER)?)
     };
     let mut recipe = lab.postgres_recipe(PostgresImage::V17).await?;
-    recipe.layers.push(lab.layer("en-us-and-gazetteer", fill).await?);
+    recipe.layers.push(lab.layer("gazetteer-and-en-us", fill).await?);
     recipe.reference = "lab.test/postgres-extended:17".into();
     lab.load_image(&lab.build_image(&recipe).await?).await.map(|()| recipe.reference)
 }
