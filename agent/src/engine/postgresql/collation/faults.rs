@@ -46,7 +46,9 @@ impl Fault {
 }
 
 pub(super) fn describe(faults: &[Fault]) -> String {
-    faults.iter().map(|fault| fault.message.as_str()).collect::<Vec<_>>().join("; ")
+    let mut messages: Vec<&str> = faults.iter().map(|fault| fault.message.as_str()).collect();
+    messages.dedup();
+    messages.join("; ")
 }
 
 pub(super) fn report(faults: &[Fault]) -> Result<()> {

@@ -43,13 +43,19 @@ impl Importer {
 
         let facts: Facts = source.json(preflight::QUERY).await?;
         let encoding = databases::encoding(session, target.encoding.as_ref().unwrap_or(&facts.encoding)).await?;
-        let mut obstacles = preflight::obstacles(&facts, &self.capacity(session).await?, order);
+        let mut obstacles = preflight::obstacles(&facts, &self.capacity(session, &facts).await?, order);
         if order.follow
             && let Err(error) = source.try_replication().await
         {
             obstacles.push(format!("follow needs a replication connection; {error:#}"));
         }
-        let locale = locale::choose(session, source, target.locale.as_deref(), (&facts.encoding, &encoding)).await?;
+        let locale = match locale::choose(session, source, target.locale.as_deref(), (&facts.encoding, &encoding)).await
+        {
+            Ok(locale) => locale,
+            // Another obstacle may be the cause, such as a source of a later version.
+            Err(_) if !obstacles.is_empty() => locale::Choice::default(),
+            Err(error) => return Err(error),
+        };
         obstacles.extend(locale.obstacles);
         ensure!(obstacles.is_empty(), "nothing is copied yet, as {}", obstacles.join("; "));
 
@@ -89,12 +95,22 @@ impl Importer {
         Ok(mark)
     }
 
-    async fn capacity(&self, session: &Session) -> Result<Here> {
+    async fn capacity(&self, session: &Session, facts: &Facts) -> Result<Here> {
         let extensions = session.texts("select name::text from pg_available_extensions", &[]).await?;
         let locks = "select (current_setting('max_locks_per_transaction')::int8
                              * (current_setting('max_connections')::int + current_setting('max_worker_processes')::int))::text";
         let locks = session.texts(locks, &[]).await?.concat().parse()?;
-        Ok(Here { major: self.installation.major, room: volume::room()?, locks, extensions })
+        let mut unknown_options = Vec::new();
+        for name in &facts.column_options {
+            let option = escape_identifier(name);
+            let trial =
+                format!("begin; create temp table probe (one int); alter table probe alter one set ({option} = 1)");
+            if session.run(&trial).await.is_err_and(|error| error.to_string().starts_with("unrecognized parameter")) {
+                unknown_options.push(name.clone());
+            }
+            session.run("rollback").await?;
+        }
+        Ok(Here { major: self.installation.major, room: volume::room()?, locks, extensions, unknown_options })
     }
 
     async fn transfer(&self, source: &Source<'_>, facts: &Facts, is_schema_only: bool) -> Result<()> {

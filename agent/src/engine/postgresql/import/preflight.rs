@@ -24,6 +24,8 @@ pub(super) struct Facts {
     pub(super) extensions: Option<BTreeMap<String, String>>,
     /// The roles that policies and user mappings name.
     pub(super) named_roles: Vec<String>,
+    /// The names of the options that its columns have. Some minor releases add one to every column.
+    pub(super) column_options: Vec<String>,
     unreadable: Vec<String>,
     event_triggers: Vec<String>,
     wal_level: String,
@@ -44,6 +46,8 @@ pub(super) struct Here {
     /// How many tables one transaction can lock.
     pub(super) locks: u64,
     pub(super) extensions: Vec<String>,
+    /// The source's column options that it does not know.
+    pub(super) unknown_options: Vec<String>,
 }
 
 pub(super) fn obstacles(facts: &Facts, here: &Here, order: &ImportOrder) -> Vec<String> {
@@ -66,6 +70,10 @@ pub(super) fn obstacles(facts: &Facts, here: &Here, order: &ImportOrder) -> Vec<
                 mebibytes(here.room)
             )
         }),
+        listed(
+            &here.unknown_options,
+            "its Release needs a later minor version of PostgreSQL, which knows these options of the source's columns",
+        ),
         listed(&missing, "its Release lacks these extensions"),
         listed(&forbidden, "its Plan does not allow these extensions"),
         listed(&facts.unreadable, "the source's user cannot read every row of"),
@@ -106,7 +114,13 @@ mod tests {
 
     #[test]
     fn what_only_following_needs_does_not_stop_a_copy() {
-        let here = Here { major: 17, room: 1 << 30, locks: 10_000, extensions: vec!["citext".into()] };
+        let here = Here {
+            major: 17,
+            room: 1 << 30,
+            locks: 10_000,
+            extensions: vec!["citext".into()],
+            unknown_options: vec![],
+        };
         let sound =
             || Facts { major: 12, wal_level: "logical".into(), may_publish: true, free_slots: 2, ..Facts::default() };
         let using = |name: &str| Some([(name.into(), "public".into())].into());

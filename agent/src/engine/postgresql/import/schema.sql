@@ -75,21 +75,23 @@ objects (catalog, id, definition) as (
     where id >= 16384 and not exists (select from members where classid = catalog and objid = id)
 ),
 storage as (
-    select prrelid, json_build_object(
-        'membership', member.oid::text, 'file', relfilenode::text,
+    -- A partition that is published through its parent has no membership of its own.
+    select relid, json_build_object(
+        'membership', concat(relid, ' ', member.oid), 'file', relfilenode::text,
         'columns', array(
             select concat(left(encode(sha256(textsend((attnum, attname, atttypid)::text)), 'base64'), 6), case when atthasmissing then '!' end)
-            from pg_attribute where attrelid = prrelid and attnum > 0 and not attisdropped order by attnum
+            from pg_attribute where attrelid = relid and attnum > 0 and not attisdropped order by attnum
         ),
-        'edits', (select sum(xmin::text::bigint)::text from pg_attribute where attrelid = prrelid and attnum > 0)
+        'edits', (select coalesce(sum(xmin::text::bigint), 0)::text from pg_attribute where attrelid = relid and attnum > 0)
     ) as layout
-    from pg_publication_rel as member join pg_class on pg_class.oid = prrelid
-    where prpubid = (select oid from pg_publication where pubname = current_setting('shoal.publication'))
+    from (select oid, pubname from pg_publication where pubname = current_setting('shoal.publication') offset 0) as publication
+    cross join pg_get_publication_tables(pubname::text) as published join pg_class on pg_class.oid = relid
+    left join pg_publication_rel as member on prpubid = publication.oid and prrelid = relid
 )
 select json_build_array(
     type || ' ' || identity, left(encode(sha256(textsend(coalesce(definition, ''))), 'base64'), 12), layout
 )::text
-from objects cross join pg_identify_object(catalog, id, 0) left join storage on catalog = 'pg_class'::regclass and prrelid = id
+from objects cross join pg_identify_object(catalog, id, 0) left join storage on catalog = 'pg_class'::regclass and relid = id
 where coalesce(schema, '') !~ '^pg_' and identity is not null
 union all
 select json_build_array('large object ' || min(oid), '', null)::text from pg_largeobject_metadata having count(*) > 0

@@ -43,14 +43,17 @@ async fn await_refusal(db: &Db, member: &str) -> Result<()> {
 async fn a_rollout_to_another_icu_serves_no_index_that_is_out_of_order(tenant: &Tenant) -> Result<()> {
     let plan =
         tenant.publish_plan("orders", json!({"releases": [debian(tenant).await?], "failureTimeout": "5s"})).await?;
-    let (db, plain) =
-        tokio::try_join!(tenant.start("orders", &plan, german(3)), tenant.start("plain", &plan, json!({})))?;
-    db.execute(WORDS).await?;
+    let [db, plain, asleep] = [("orders", german(3)), ("plain", json!({})), ("asleep", german(1))]
+        .map(|(name, spec)| tenant.start(name, &plan, spec));
+    let (db, plain, asleep) = tokio::try_join!(db, plain, asleep)?;
+    tokio::try_join!(db.execute(WORDS), asleep.execute(WORDS))?;
+    asleep.edit(json!({"hibernate": true})).await?;
+    asleep.await_condition("Ready=True/Hibernated").await?;
     plain.execute("create table notes (note text primary key)").await?;
     let release = tenant.publish_release("conda", "17.10", PostgresImage::V17).await?;
     let spec = json!({"release": release, "namespaceSelector": tenant.namespace_selector(), "waves": ["100%"],
         "maxConcurrent": 2, "soak": "1s", "memberTimeout": "10m"});
-    tenant.publish("Rollout", "icu", spec).await?;
+    let rollout = tenant.publish("Rollout", "icu", spec).await?;
 
     let leader = db.leader().await?;
     let moved = until("a replica has the new image", || async {
@@ -74,7 +77,7 @@ async fn a_rollout_to_another_icu_serves_no_index_that_is_out_of_order(tenant: &
     // Only the member on the new image gets the last commit, so the election must choose it.
     db.suspend().await?;
     let sender = format!("select pid from pg_stat_replication where application_name like '{kept}.%'");
-    db.shell(&leader, r#"kill -STOP "$0""#, &[db.admin(&leader, &[&sender]).await?.trim()]).await?;
+    db.shell(&leader, r#"kill -STOP "$1""#, &[db.admin(&leader, &[&sender]).await?.trim()]).await?;
     db.execute("create table last ()").await?;
     db.crash_pod(&leader).await?;
     let reads = async {
@@ -92,7 +95,11 @@ async fn a_rollout_to_another_icu_serves_no_index_that_is_out_of_order(tenant: &
     tokio::try_join!(reads, failover)?;
 
     db.resume().await?;
-    db.await_everywhere(3, LOOKUPS, ON_CONDA).await
+    db.await_everywhere(3, LOOKUPS, ON_CONDA).await?;
+    tenant.await_condition("Rollout", &rollout, "Ready=True").await?;
+    asleep.edit(json!({"hibernate": false})).await?;
+    ensure_eq!(answer(&asleep.connect(Route::ReadWrite).await?, LOOKUPS).await?, ON_CONDA);
+    Ok(())
 }
 
 #[e2e(Full, Namespace)]
@@ -120,6 +127,8 @@ async fn a_restore_or_an_upgrade_onto_another_icu_rebuilds_the_indexes_first(ten
         clone.await_everywhere(2, LOOKUPS, ON_CONDA).await
     };
     let upgrade = async {
+        // Debian's minor release is later than conda-forge's 18, and gives columns an option that the latter rejects.
+        db.admin("orders-1", &["update pg_attribute set attoptions = null where attoptions is not null"]).await?;
         db.edit(json!({"version": "18"})).await?;
         until("the upgrade has failed", || async {
             check_mentions(&db.await_condition("Stalled=True").await?, &["17.10 serves on", "public.twins_differ"])

@@ -168,9 +168,15 @@ async fn a_copy_says_what_is_in_its_way_and_then_takes_everything(tenant: &Tenan
         )
         .await?;
     await_blocked(&db, &["password authentication failed"]).await?;
-    source.as_superuser("create table hidden ()").await?;
+    source.as_superuser("create table hidden (id int)").await?;
     tenant.put_secret("old", json!({"password": PASSWORD})).await?;
-    await_blocked(&db, &["nothing is copied yet", "public.hidden"]).await?;
+    // A later minor release may give columns an option that this one does not know.
+    source
+        .as_superuser(
+            "update pg_attribute set attoptions = '{novel=1}' where attrelid = 'hidden'::regclass and attnum = 1",
+        )
+        .await?;
+    await_blocked(&db, &["nothing is copied yet", "public.hidden", "source's columns: novel"]).await?;
     source.as_superuser("drop table hidden").await?;
 
     db.await_whole(1).await?;

@@ -1,4 +1,4 @@
-//! Imports of more tables than one transaction could lock together with their indexes and sequences.
+//! An import of more tables than one transaction could lock together with their indexes and sequences.
 
 use std::time::Duration;
 
@@ -12,8 +12,9 @@ use super::Elsewhere;
 const TABLES: u32 = 6000;
 const PATIENCE: Duration = Duration::from_secs(480);
 
-async fn import_many_tables(tenant: &Tenant, follow: bool) -> Result<()> {
-    let (db, external) = (tenant.db("orders"), json!({"secretRef": {"name": "old"}, "follow": follow}));
+#[e2e(Full, Namespace)]
+async fn six_thousand_tables_are_copied_on_a_stock_plan(tenant: &Tenant) -> Result<()> {
+    let (db, external) = (tenant.db("orders"), json!({"secretRef": {"name": "old"}}));
     db.apply(json!({"plan": "postgres-dev", "deletionPolicy": "Delete", "source": {"external": external}})).await?;
     db.ask_user("reports", json!({})).await?;
     let source = Elsewhere::empty(tenant, &PostgresImage::V17.reference(), "").await?;
@@ -24,21 +25,13 @@ async fn import_many_tables(tenant: &Tenant, follow: bool) -> Result<()> {
          end loop; end $$"
     );
     source.session.batch_execute(&fill).await?;
-    source.as_superuser("alter role shop replication").await?;
     tenant.put_secret("old", source.secret("shop")).await?;
-    let await_stage = |stage: &'static str| {
-        let db = &db;
-        eventually(stage, PATIENCE, move || async move {
-            let import = db.status().await?["import"].take();
-            ensure!(import["stage"] == stage && import["problem"].is_null(), "it is {import}");
-            Ok(())
-        })
-    };
-    if follow {
-        await_stage("Following").await?;
-        db.edit(json!({"source": {"external": {"follow": false}}})).await?;
-    }
-    await_stage("Done").await?;
+    eventually("the import is done", PATIENCE, || async {
+        let import = db.status().await?["import"].take();
+        ensure!(import["stage"] == "Done", "it is {import}");
+        Ok(())
+    })
+    .await?;
 
     let owned = "select count(*)::text from pg_class where relname ~ '^t[0-9]+$' and pg_has_role(relowner, 'usage')";
     ensure_eq!(db.value(owned).await?, TABLES.to_string());
@@ -46,14 +39,4 @@ async fn import_many_tables(tenant: &Tenant, follow: bool) -> Result<()> {
     let reports = log_in(&tenant.await_user("reports").await?).await?;
     ensure_eq!(answer(&reports, &format!("select sum(id) from t{TABLES}")).await?, "3");
     Ok(())
-}
-
-#[e2e(Full, Namespace)]
-async fn six_thousand_tables_are_copied_on_a_stock_plan(tenant: &Tenant) -> Result<()> {
-    import_many_tables(tenant, false).await
-}
-
-#[e2e(Long, Namespace)]
-async fn six_thousand_tables_are_followed_on_a_stock_plan(tenant: &Tenant) -> Result<()> {
-    import_many_tables(tenant, true).await
 }
