@@ -111,6 +111,7 @@ pub(super) fn begin(
     let has_replicas = is_leader && may_hand_over && roster.seats.len() > 1 && seat.has_ready_pod();
     let obstacle =
         roster.may_go_down(seat).err().or((has_replicas && successor.is_none()).then(|| "no replica keeps up".into()));
+    let obstacle = obstacle.filter(|_| !(is_leader && need == Need::Pod && replicas_await_other_image(seat, roster)));
     if obstacle.is_some() || !is_leader {
         slot.pause = None;
     }
@@ -129,6 +130,15 @@ pub(super) fn begin(
         _ => slot.pods = Vec::from_iter(seat.pod.map(|pod| PodOrder { member: name.into(), uid: pod.id().into() })),
     }
     Err(running(format!("restarting {name}")))
+}
+
+/// Whether every replica is closed because the leader's image has built the indexes. They still replicate and vote, and can
+/// come up only once this leader's pod has gone.
+fn replicas_await_other_image(leader: &Seat, roster: &Roster) -> bool {
+    roster.seats.iter().filter(|seat| seat.name() != leader.name()).all(|seat| {
+        let is_closed = seat.findings().iter().any(|finding| finding.reason == shoal_api::FindingReason::IndexMismatch);
+        is_closed && !roster.is_up(seat) && seat.report().is_some() && roster.votes(seat)
+    })
 }
 
 pub(super) fn finish_restarting(

@@ -20,6 +20,7 @@ mod statistics;
 mod steward;
 mod timeline;
 mod tls;
+mod unprivileged;
 mod upgrade;
 mod wal;
 

@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use tokio_postgres::error::SqlState;
 
-use crate::engine::postgresql::session::{Session, plainly};
+use crate::engine::postgresql::{
+    session::{Session, plainly},
+    unprivileged,
+};
 
 const COLLATIONS: &str = include_str!("collations.sql");
 
@@ -79,15 +82,13 @@ pub(super) async fn name_of(inside: &Session, relation: u32) -> Result<String> {
     Ok(inside.texts("select $1::oid::regclass::text", &[&relation]).await?.concat())
 }
 
-/// Whether a partition holds rows outside its bounds. One whose key has an expression is not read, since a tenant's
-/// function would run as the superuser.
-pub(super) async fn has_misplaced_rows(inside: &Session, partition: u32) -> Result<bool> {
-    let query = "select format('select '''' from only %s where (%s) is false limit 1', oid::regclass, bounds)
-                 from pg_class, pg_get_partition_constraintdef(oid) as bounds
-                 where oid = $1 and relkind = 'r' and bounds is not null and not exists (
-                     select from pg_partition_ancestors(oid) join pg_partitioned_table on partrelid = relid where partexprs is not null)";
-    match inside.texts(query, &[&partition]).await?.first() {
-        Some(scan) => Ok(!inside.texts(scan, &[]).await?.is_empty()),
-        None => Ok(false),
-    }
+/// Whether a partition holds rows outside its bounds.
+pub(super) async fn has_misplaced_rows(database: &str, partition: u32) -> Result<bool> {
+    let inside = enter(database).await?;
+    let query = "select pg_get_userbyid(relowner)::text, format('perform from only %s where (%s) is false limit 1', oid::regclass, bounds)
+                 from pg_class, pg_get_partition_constraintdef(oid) as bounds where oid = $1 and relkind = 'r' and bounds is not null";
+    let Some(row) = inside.query_opt(query, &[&partition]).await.map_err(plainly)? else { return Ok(false) };
+    // The transaction is never committed, so the tenant's functions leave nothing behind.
+    inside.run(&format!("begin; {}", unprivileged::define(row.try_get(0)?, row.try_get(1)?))).await?;
+    Ok(inside.query_one(unprivileged::CALL, &[]).await?.try_get(0)?)
 }

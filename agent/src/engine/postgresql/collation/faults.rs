@@ -38,9 +38,7 @@ impl Fault {
                 let query = "select '' from pg_index where indexrelid = $1 and not indisvalid";
                 Ok(!catalog::enter(&self.database).await?.texts(query, &[&oid]).await?.is_empty())
             }
-            Subject::MisplacedRows(oid) => {
-                catalog::has_misplaced_rows(&catalog::enter(&self.database).await?, oid).await
-            }
+            Subject::MisplacedRows(oid) => catalog::has_misplaced_rows(&self.database, oid).await,
         }
     }
 }
@@ -52,11 +50,14 @@ pub(super) fn describe(faults: &[Fault]) -> String {
 }
 
 pub(super) fn report(faults: &[Fault]) -> Result<()> {
-    let message = describe(faults);
-    match faults {
-        [] => findings::clear(FindingReason::IndexMismatch),
-        _ if findings::all().iter().any(|known| message.starts_with(&known.message)) => Ok(()),
-        _ => findings::record(FindingReason::IndexMismatch, message),
+    set_finding((!faults.is_empty()).then(|| describe(faults)))
+}
+
+pub(super) fn set_finding(message: Option<String>) -> Result<()> {
+    match message {
+        None => findings::clear(FindingReason::IndexMismatch),
+        Some(message) if findings::all().iter().any(|known| message.starts_with(&known.message)) => Ok(()),
+        Some(message) => findings::record(FindingReason::IndexMismatch, message),
     }
 }
 

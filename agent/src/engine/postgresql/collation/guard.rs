@@ -3,17 +3,13 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use shoal_api::FindingReason;
 use tokio::{
     task::JoinSet,
     time::{Instant, timeout},
 };
 
 use super::{Libraries, Occasion, Record, catalog, faults};
-use crate::{
-    engine::postgresql::{CHORE_PERIOD, Postgres, config::Role, session::Session},
-    findings,
-};
+use crate::engine::postgresql::{CHORE_PERIOD, Postgres, config::Role, session::Session};
 
 /// How long opening waits for a check that is under way. The agent's loop must stay free for an election.
 const OPEN_PATIENCE: Duration = Duration::from_millis(250);
@@ -74,7 +70,6 @@ impl Guard {
 
 /// Returns whether the outcome can change, as when the leader creates the first index that needs a differing library.
 async fn check_replica(leader: &Libraries, verdict: &mut Verdict) -> Result<bool> {
-    findings::clear(FindingReason::IndexMismatch)?;
     let session = Session::local().await?;
     let (own, record) = tokio::try_join!(Libraries::of(&session), Record::load(&session))?;
     let differing = &record.libraries.changed_in(&own) | &leader.changed_in(&own);
@@ -120,6 +115,7 @@ async fn check_replica(leader: &Libraries, verdict: &mut Verdict) -> Result<bool
         }
     }
     verdict.own = Some(own);
+    faults::set_finding(verdict.refusal.clone())?;
     Ok(!differing.is_empty() || verdict.refusal.is_some())
 }
 

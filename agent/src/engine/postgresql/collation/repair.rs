@@ -188,12 +188,18 @@ async fn rebuild(
     for catalog::Dependent { oid, is_index } in dependents {
         let name = catalog::name_of(inside, oid).await?;
         if !is_index {
-            if catalog::has_misplaced_rows(inside, oid).await? {
-                let message = format!(
-                    "partition {name} holds rows that now sort outside its bounds; delete them and insert them again"
-                );
-                record.faults.push(Fault::new(database, Subject::MisplacedRows(oid), &message));
-            }
+            let fault = match catalog::has_misplaced_rows(database, oid).await {
+                Ok(false) => continue,
+                Ok(true) => (
+                    Subject::MisplacedRows(oid),
+                    "holds rows that now sort outside its bounds; delete them and insert them again",
+                ),
+                Err(_) => (
+                    Subject::Event(Utc::now()),
+                    "could not be read by its owner; check that its rows still sort within its bounds",
+                ),
+            };
+            record.faults.push(Fault::new(database, fault.0, &format!("partition {name} {}", fault.1)));
             continue;
         }
         let Err(error) = inside.batch_execute(&format!("reindex index {name}")).await else { continue };

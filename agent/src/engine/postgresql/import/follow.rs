@@ -10,7 +10,7 @@ use shoal_api::{ImportReport, ImportStage};
 use tokio::time::Instant;
 
 use super::{BATCH, Mark, RESTART, listed, schema, source::Source};
-use crate::engine::postgresql::session::Session;
+use crate::engine::postgresql::{session::Session, unprivileged};
 
 /// The source's schema is read at most once in so many times the duration of the last reading.
 const SCHEMA_PACE: u32 = 10;
@@ -205,12 +205,14 @@ pub(super) async fn copy_again(inside: &Session, mark: &Mark, tables: &[&str]) -
         return Ok(tables);
     }
     // PostgreSQL has no command for this, so the tables' state is reset while no worker has it cached.
-    let query = "select format(
-                     case when exists (select from pg_constraint where confrelid = id) then 'delete from only %s;' else 'truncate only %s;' end
-                         || 'update pg_subscription_rel set srsubstate = ''i'', srsublsn = null where srrelid = %s;',
-                     id, id::oid)
-                 from unnest($1::text[]) as name, to_regclass(name) as id";
-    let resets = inside.texts(query, &[&tables]).await?.concat();
+    let query = "select oid, pg_get_userbyid(relowner)::text, format(
+                     case when exists (select from pg_constraint where confrelid = class.oid) then 'delete from only %s' else 'truncate only %s' end, name)
+                 from unnest($1::text[]) as name join pg_class as class on oid = to_regclass(name)";
+    let (mut oids, mut deletions) = (Vec::new(), String::new());
+    for row in inside.query(query, &[&tables]).await? {
+        oids.push(row.try_get::<_, u32>(0)?.to_string());
+        deletions += &format!("{} {};", unprivileged::define(row.try_get(1)?, row.try_get(2)?), unprivileged::CALL);
+    }
     let stopped = async || {
         let workers = "select '' from pg_stat_subscription where subname = $1 and pid is not null";
         ensure!(inside.texts(workers, &[&name]).await?.is_empty(), "the subscription's workers do not stop");
@@ -219,7 +221,12 @@ pub(super) async fn copy_again(inside: &Session, mark: &Mark, tables: &[&str]) -
     inside.run(&format!("alter subscription {name} disable")).await?;
     let reset = async {
         stopped.retry(ConstantBuilder::new().with_delay(Duration::from_millis(100)).with_max_times(600)).await?;
-        inside.run(&format!("set local session_replication_role = replica; {resets}")).await
+        let statements = format!(
+            "update pg_subscription_rel set srsubstate = 'i', srsublsn = null where srrelid in ({});
+             set local session_replication_role = replica; {deletions}",
+            oids.join(", ")
+        );
+        Session::durable(&mark.database).await?.run(&statements).await
     };
     let reset = reset.await.context("cannot copy a changed table again");
     inside.run(&format!("alter subscription {name} enable")).await?;

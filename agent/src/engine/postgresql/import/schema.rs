@@ -14,8 +14,7 @@ use crate::engine::postgresql::session::Session;
 
 const QUERY: &str = include_str!("schema.sql");
 /// The settings that decide how a definition is printed.
-const FORMATS: &str =
-    "set timezone = 0; set datestyle = 'ISO'; set intervalstyle = 'postgres'; set lc_monetary = 'C';
+const FORMATS: &str = "set timezone = 0; set datestyle = 'ISO'; set intervalstyle = 'postgres'; set lc_monetary = 'C';
     set extra_float_digits = 0; set bytea_output = 'hex'; set quote_all_identifiers = off; set jit = off;";
 /// How the name of a table begins in a [`Schema`].
 const TABLE: &str = "table ";

@@ -22,6 +22,12 @@ const ON_CONDA: &str = "2000 2000 signs";
 const TWINS: &str = "create collation caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
     create table twins (letter text collate caseless); create unique index twins_differ on twins (letter);
     insert into twins values (chr(42958)), (chr(42959))";
+/// The currency sign moves out of its partition. The index's function fails if it runs as a superuser.
+const RANGES: &str = "create table ranges (word text) partition by range (word);
+    create table late partition of ranges for values from ('m') to (maxvalue);
+    create function modest() returns int immutable language sql return 1 / (current_user <> 'postgres')::int;
+    create index on late ((modest()));
+    insert into ranges values (chr(8385))";
 
 fn german(members: usize) -> Value {
     json!({"members": members, "databases": [{"name": "app", "locale": "de-DE"}]})
@@ -94,9 +100,11 @@ async fn a_rollout_to_another_icu_serves_no_index_that_is_out_of_order(tenant: &
     };
     tokio::try_join!(reads, failover)?;
 
-    db.resume().await?;
-    db.await_everywhere(3, LOOKUPS, ON_CONDA).await?;
+    // The Rollout has given up on the suspended database, so its leader must return to the old image.
     tenant.await_condition("Rollout", &rollout, "Ready=True").await?;
+    db.resume().await?;
+    db.await_everywhere(3, LOOKUPS, ON_DEBIAN).await?;
+    db.await_condition("DataIntact=True").await?;
     asleep.edit(json!({"hibernate": false})).await?;
     ensure_eq!(answer(&asleep.connect(Route::ReadWrite).await?, LOOKUPS).await?, ON_CONDA);
     Ok(())
@@ -108,7 +116,7 @@ async fn a_restore_or_an_upgrade_onto_another_icu_rebuilds_the_indexes_first(ten
     let plan = json!({"releases": [debian(tenant).await?, eighteen], "failureTimeout": "10s", "finalBackup": false});
     tenant.publish_backed_plan(json!({}), plan).await?;
     let db = tenant.start_backed("orders", german(1)).await?;
-    db.execute(&format!("{WORDS}; {TWINS}")).await?;
+    db.execute(&format!("{WORDS}; {TWINS}; {RANGES}")).await?;
     ensure_eq!(db.admin("orders-1", &[LOOKUPS]).await?, ON_DEBIAN);
     db.await_condition("Archiving=True").await?;
     db.back_up("debian").await?;
@@ -121,8 +129,11 @@ async fn a_restore_or_an_upgrade_onto_another_icu_rebuilds_the_indexes_first(ten
         let session = clone.connect(Route::ReadWrite).await?;
         ensure_eq!(answer(&session, LOOKUPS).await?, ON_CONDA);
         ensure_eq!(answer(&session, "select count(*) from twins where letter = chr(42958)").await?, "2");
-        check_mentions(&clone.await_condition("DataIntact=False/IndexMismatch").await?, &["public.twins_differ"])?;
-        session.batch_execute("truncate twins; reindex index twins_differ").await?;
+        check_mentions(
+            &clone.await_condition("DataIntact=False/IndexMismatch").await?,
+            &["public.twins_differ", "public.late holds rows"],
+        )?;
+        session.batch_execute("truncate twins, ranges; reindex index twins_differ").await?;
         clone.await_condition("DataIntact=True").await?;
         clone.await_everywhere(2, LOOKUPS, ON_CONDA).await
     };
@@ -134,7 +145,7 @@ async fn a_restore_or_an_upgrade_onto_another_icu_rebuilds_the_indexes_first(ten
             check_mentions(&db.await_condition("Stalled=True").await?, &["17.10 serves on", "public.twins_differ"])
         })
         .await?;
-        db.execute("truncate twins").await?;
+        db.execute("truncate twins, ranges").await?;
         tenant.delete_all("Operation", "").await?;
         until("it runs 18", || async {
             ensure!(db.value("show server_version").await?.starts_with("18"));
