@@ -8,10 +8,12 @@ select 'database', json_build_array(
     coalesce(to_jsonb(found) ->> 'datlocale', to_jsonb(found) ->> 'daticulocale'))
 from pg_database as found where datname = current_database();
 
--- docs/import.md: roles are not copied, and so neither are their settings.
-select format('setting %s for %s', split_part(setting, '=', 1), setrole::regrole), to_json(setting)
-from pg_db_role_setting join pg_database on pg_database.oid = setdatabase, unnest(setconfig) as setting
-where datname = current_database() and (setrole = 0 or not :'is_import');
+-- docs/import.md: the importing user's settings go to the owner, and those of other roles are not copied.
+select format('setting %s of %s', split_part(setting, '=', 1),
+              case setrole when 0 then 'the database' when datdba then 'the owner' else setrole::regrole::text end),
+       to_json(setting)
+from pg_db_role_setting join pg_database on setdatabase in (0, pg_database.oid), unnest(setconfig) as setting
+where datname = current_database() and (setrole in (0, datdba) or not :'is_import');
 
 select 'large object ' || oid, json_build_array(md5(lo_get(oid)), obj_description(oid, 'pg_largeobject'))
 from pg_largeobject_metadata;

@@ -95,3 +95,30 @@ fn add_rows<'a>(entries: &mut Entries, name: String, columns: &str, rows: impl I
     }
     entries.insert(name, format!("{count} rows, digest {digest}"));
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn described(columns: &str, rows: &str, default: &str) -> Entries {
+        parse(&format!(
+            "@@ dump shop\n-- Name: t; Type: TABLE; Schema: s; Owner: o\nCREATE TABLE s.t (\n    a int DEFAULT {default}\n);\n\
+             -- Data for Name: t; Type: TABLE DATA; Schema: s; Owner: o\nCOPY s.t ({columns}) FROM stdin;\n{rows}\\.\n"
+        ))
+    }
+
+    #[test]
+    fn only_the_order_of_rows_and_columns_is_ignored() {
+        let source = described("a, b", "1\tx\n-- 2\ty\n", "0");
+        for (copy, is_same) in [
+            (described("a, b", "-- 2\ty\n1\tx\n", "0"), true),
+            (described("b, a", "x\t1\ny\t-- 2\n", "0"), true),
+            (described("a, b", "1\ty\n-- 2\tx\n", "0"), false),
+            (described("a, b", "1\tx\n", "0"), false),
+            (described("a, b", "1\tx\n1\tx\n1\tx\n-- 2\ty\n", "0"), false),
+            (described("a, b", "1\tx\n-- 2\ty\n", "1"), false),
+        ] {
+            assert_eq!(copy == source, is_same, "{copy:?}");
+        }
+    }
+}

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use shoal_lab::{Engine, PostgresImage, Run};
 
 use super::{Description, Oracle, Way, compare};
-use crate::{Db, Tenant, check_condition, text, until};
+use crate::{Db, Tenant, check_condition, check_mentions, text, until};
 
 const SESSION: &str = include_str!("session.sh");
 const PSQL: &str = "psql --no-psqlrc --quiet --output /dev/null --set ON_ERROR_STOP=1 --dbname postgres --file -";
@@ -25,6 +25,8 @@ const FIND_OWN_LIBRARIES: &str = r#"psql -XAtd postgres -c 'select datname from 
         PGDATABASE=$database psql -Xqc "update pg_proc set probin = substr(probin, length('\$libdir/') + 1)
             where starts_with(probin, '\$libdir/')" || exit
     done"#;
+/// docs/import.md: an import lists these settings in its status instead of copying them.
+const LISTED_SETTINGS: [&str; 2] = ["default_transaction_read_only", "oracle.motto"];
 /// Each import is a Database of its own.
 const IMPORTS_AT_ONCE: usize = 3;
 
@@ -94,15 +96,20 @@ impl Postgres {
         }))
         .await?;
         // A client would not get past the timeouts that the import brings along, so this asks only the status.
-        until("the import is done", || async {
+        let not_imported = until("the import is done", || async {
             let database = tenant.get("Database", &name).await?;
             let import = &database["status"]["import"];
             ensure!(text(&import["stage"]) == "Done", "it is {import}");
-            check_condition(&database, "Ready=True/Healthy")
+            check_condition(&database, "Ready=True/Healthy").map(|_| import["notImported"].to_string())
         })
         .await?;
-        let (wanted, found) =
+        let (mut wanted, found) =
             tokio::try_join!(describe(source, Way::Import, database), describe(&copy, Way::Import, database))?;
+        for setting in LISTED_SETTINGS {
+            if wanted.extract_if(.., |name, _| name.contains(&format!(": setting {setting} of "))).count() > 0 {
+                check_mentions(&not_imported, &[setting])?;
+            }
+        }
         compare(&wanted, &found)?;
         copy.delete().await
     }

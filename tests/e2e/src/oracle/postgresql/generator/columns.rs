@@ -39,6 +39,8 @@ const OVERLAP: &[Index] = &[("<<gist | spgist>> ($C)", "$C && $V")];
 const GIST: &[Index] = &[("gist ($C)", "$C && $V")];
 const CONTAINS: &[Index] = &[("gin ($C) with (fastupdate = <<on | off>>)", "$C @> $V")];
 const PLAIN: &[&[Index]] = &[BTREE, HASH, BRIN, SCALAR];
+/// For types with NaN or infinity, which btree_gist misplaces or refuses.
+const UNBOUNDED: &[&[Index]] = &[BTREE, HASH, BRIN];
 const ORDERED: &[&[Index]] = &[BTREE, HASH];
 
 const fn of(sql: &'static str, value: &'static str, indexes: &'static [&'static [Index]]) -> Type {
@@ -68,14 +70,14 @@ pub(super) const TYPES: &[Type] = &[
     of("smallint", "n % 65536 - 32768", PLAIN),
     of("integer", "n * 37 % 1009", &[BTREE, HASH, INTEGER, INTEGER]),
     of("bigint", "9223372036854775807 - n", PLAIN),
-    of("numeric", "case n % 9 when 0 then 'NaN' when 1 then '-Infinity' else n / 7.0 * 1e-30 end", PLAIN),
+    of("numeric", "case n % 9 when 0 then 'NaN' when 1 then '-Infinity' else n / 7.0 * 1e-30 end", UNBOUNDED),
     of("numeric(12, 3)", "n / 7.0", PLAIN),
-    of("real", "case n % 9 when 0 then 'Infinity'::real when 1 then '-0' else n / 3.0 end", PLAIN),
-    of("double precision", "case n % 9 when 0 then 'NaN'::float8 when 1 then '5e-324' else sqrt(n) * 1e300 end", PLAIN),
+    of("real", "case n % 9 when 0 then 'Infinity'::real when 1 then '-0' else n / 3.0 end", UNBOUNDED),
+    of("double precision", "case n % 9 when 0 then 'NaN'::float8 when 1 then '5e-324' else sqrt(n) * 1e300 end", UNBOUNDED),
     of("money", "n / 3.0", &[BTREE, SCALAR]),
     of("bytea", "sha256(int4send(n)) || '\\x005c27'::bytea", PLAIN),
     of("bytea", "decode(oracle.noise(n, case n % 90 when 1 then 300 else 1 end), 'hex')", &[HASH]),
-    of("date", "case n % 9 when 0 then 'infinity' else date '0001-01-01' + (n * 997 % 900000 - 9000) end", &[BTREE, HASH, BRIN]),
+    of("date", "case n % 9 when 0 then 'infinity' else date '0001-01-01' + (n * 997 % 900000 - 9000) end", UNBOUNDED),
     of("time", "time '00:00' + n * interval '61.000001 s'", PLAIN),
     of("time with time zone", "timetz '00:00+05:45' + n * interval '1 min'", &[BTREE, HASH, BRIN]),
     of("timestamp(3)", "timestamp '1999-12-31' + n * interval '7 h 0.001 s'", PLAIN),
