@@ -120,9 +120,7 @@ pub(crate) trait Steward: Send + Sync + 'static {
 
     /// Reads all of the data on the volume, and records a `DataDamaged` [finding](crate::findings) or clears it. An error
     /// means that the check could not run.
-    fn verify(&self) -> impl Future<Output = Result<()>> + Send {
-        async { Ok(()) }
-    }
+    fn verify(&self) -> impl Future<Output = Result<()>> + Send;
 
     /// How busy the server is.
     fn usage(&self) -> impl Future<Output = Result<Usage>> + Send;

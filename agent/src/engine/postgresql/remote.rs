@@ -8,7 +8,9 @@ use tokio::time::sleep;
 use tokio_postgres::{Config, config::SslMode, error::SqlState, types::PgLsn};
 
 use super::{
-    PORT, REPLICATOR, collation::Libraries, config, pages,
+    PORT, REPLICATOR,
+    collation::Libraries,
+    config, pages,
     session::{self, Session, TIMELINE},
     timeline::{self, Log},
     tls,

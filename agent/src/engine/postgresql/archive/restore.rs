@@ -18,7 +18,11 @@ use crate::{
         bundle, contents,
         worker::{Bench, Finished, Inconclusive, patiently},
     },
-    engine::postgresql::{Installation, collation::{self, Occasion}, import, timeline, wal},
+    engine::postgresql::{
+        Installation,
+        collation::{self, Occasion},
+        import, timeline, wal,
+    },
     volume,
 };
 

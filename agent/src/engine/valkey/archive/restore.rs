@@ -126,7 +126,7 @@ impl<'a> Downloaded<'a> {
     fn drill(&self) -> Result<String> {
         let restored = self.load()?;
         let sound = format!("; a server found its checksum and every value sound (keys: {})", restored.keys());
-        match contents::load::<Contents>(self.bench, self.plan)?.filter(|recorded| !recorded.0.is_empty()) {
+        match contents::load(self.bench, self.plan)?.filter(|recorded: &Contents| !recorded.0.is_empty()) {
             Some(recorded) => {
                 recorded.check(&restored.contents()).map(|()| sound + "; the data matches what the backup recorded")
             }
