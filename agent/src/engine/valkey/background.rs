@@ -13,7 +13,6 @@ use super::{
     installation, position,
     role::Role,
 };
-use crate::volume;
 
 /// The append-only file is flushed once a second, and a slow disk may put that off for two more.
 const FLUSHED_AFTER: Duration = Duration::from_secs(3);
@@ -50,18 +49,6 @@ pub(super) async fn keep_checksums(role: Arc<Mutex<Role>>, shared: Shared) {
         let is_linked = role.lock().await.is_linked();
         let update = move || checksums::extend(&installation::aof()).and(repair::expire_cut(is_linked));
         log_failure(shared.editor.run(update).await);
-    }
-}
-
-/// A backup reads the server's memory, so the member that it was taken from verifies its files afterwards.
-pub(super) async fn verify_after_backups() {
-    let request = installation::verify_request();
-    loop {
-        sleep(FLUSHED_AFTER).await;
-        if request.exists() {
-            log_failure(repair::verify().await);
-            log_failure(volume::remove(&request));
-        }
     }
 }
 

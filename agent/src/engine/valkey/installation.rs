@@ -51,11 +51,6 @@ pub(super) fn loading_limit(memory: Bytes) -> u64 {
     memory.0.saturating_sub(RESERVE.0)
 }
 
-/// A worker makes this file to have its agent verify the AOF.
-pub(super) fn verify_request() -> PathBuf {
-    secrets::file("valkey-verify")
-}
-
 /// The agent keeps this file while the server holds only a part of an import, for its workers to see.
 pub(super) fn import_flag() -> PathBuf {
     secrets::file("valkey-importing")

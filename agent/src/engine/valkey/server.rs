@@ -89,7 +89,6 @@ impl Server {
         tasks.spawn(background::keep_position(role.clone()));
         tasks.spawn(background::keep_checksums(role.clone(), shared.clone()));
         tasks.spawn(background::report_changes(role.clone(), shared.clone()));
-        tasks.spawn(background::verify_after_backups());
         tasks.spawn(tend::run(shared.clone()));
         Ok(Self { child, role, mode, is_hung, hurry, editor: shared.editor.clone(), tasks })
     }

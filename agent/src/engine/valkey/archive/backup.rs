@@ -1,7 +1,6 @@
 //! Stores a snapshot of the running server, or of the data that a stopped one left.
 
 use std::{
-    fs::File,
     iter::{from_fn, once},
     path::Path,
     time::Duration,
@@ -42,9 +41,7 @@ pub(super) fn take(bench: &Bench, line: &CopyId, term: Term, name: &str) -> Resu
     let caught_up = bench.block_on(async { timeout(CATCH_UP, catch_up()).await });
     caught_up.context("this member has not caught up with the leader in a minute")??;
     let connections = bench.block_on(async { tokio::try_join!(client::local_stream(), client::local()) })?;
-    let finished = keep(bench, connections, line, term, name, None);
-    File::create(installation::verify_request()).context("asking the agent to verify the append-only file")?;
-    finished
+    keep(bench, connections, line, term, name, None)
 }
 
 /// Stores what the leader of `term` left on this volume, unless the archive has a snapshot of a later term.

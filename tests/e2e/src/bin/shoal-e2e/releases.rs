@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use shoal_e2e::{
     Db, MANAGER_NAMESPACE, Managers, Tenant, await_writes, built, check_mentions, check_nothing_lost, e2e, ensure_eq,
-    text, until,
+    step, text, until,
 };
 use shoal_lab::{EARLIER_VARIABLE, Run};
 use tokio::process::Command;
@@ -15,7 +15,7 @@ use tokio::process::Command;
 const PRESENT: &str = "lab.test/shoal-agent:dev";
 
 /// Installs the earlier release that the lab has built, and returns its agent's image.
-pub async fn install_earlier(tenant: &Tenant) -> Result<String> {
+async fn install_earlier(tenant: &Tenant) -> Result<String> {
     let (lab, folder) = (&tenant.lab, PathBuf::from(std::env::var(EARLIER_VARIABLE).context("run `cargo lab test`")?));
     let (manager, agent) = (folder.join("bin/shoal-manager"), folder.join("bin/shoal-agent"));
     let (manager, node, agent) = tokio::try_join!(
@@ -27,6 +27,21 @@ pub async fn install_earlier(tenant: &Tenant) -> Result<String> {
     let values = images.map(|(part, image)| format!("{part}.image={}", image.reference));
     lab.upgrade_shoal(&folder.join("source/manifests/chart"), &values.each_ref().map(String::as_str)).await?;
     Ok(agent.reference)
+}
+
+/// Runs `work` under the earlier release, and then upgrades Shoal to this build, whether or not it succeeded.
+pub async fn before_upgrading<T>(tenant: &Tenant, work: impl AsyncFnOnce(String) -> Result<T>) -> Result<T> {
+    let outcome = step("the last release", async { work(install_earlier(tenant).await?).await }).await;
+    tenant.lab.upgrade_shoal(&tenant.lab.chart(), &[]).await?;
+    Managers::of(tenant).scale(2).await?;
+    outcome
+}
+
+/// Brings this build's agent to the tenant's Databases that run a Release, and returns the Rollout's summary.
+pub async fn roll_out_agent(tenant: &Tenant, release: &str) -> Result<String> {
+    let spec = json!({"release": release, "namespaceSelector": tenant.namespace_selector(), "soak": "1s"});
+    let rollout = tenant.publish("Rollout", "agent", spec).await?;
+    tenant.await_condition("Rollout", &rollout, "Ready=True").await
 }
 
 /// The UID and the agent of each pod, the pooler's too.
@@ -45,17 +60,13 @@ async fn check_all_run(db: &Db, agent: &str, count: usize) -> Result<()> {
 
 #[e2e(Core, EarlierRelease)]
 async fn upgrading_shoal_restarts_no_database_and_a_rollout_brings_the_agent(tenant: &Tenant) -> Result<()> {
-    let before = async {
-        let earlier = install_earlier(tenant).await?;
+    let before = async |earlier| {
         let spec = json!({"members": 3, "pooler": {"instances": 1}});
         let db = tenant.provision_as(spec, json!({"failureTimeout": "10s"})).await?;
         let session = db.connect(shoal_testkit::Route::ReadWrite).await?;
         anyhow::Ok((db.light_ledger().await?, session, agents(&db).await?, db, earlier))
     };
-    let before = before.await;
-    tenant.lab.upgrade_shoal(&tenant.lab.chart(), &[]).await?;
-    Managers::of(tenant).scale(2).await?;
-    let (ledger, session, pods, db, earlier) = before?;
+    let (ledger, session, pods, db, earlier) = before_upgrading(tenant, before).await?;
 
     // Once an edit has gone through the new managers, they have seen all that there is.
     db.suspend().await?;
@@ -72,9 +83,7 @@ async fn upgrading_shoal_restarts_no_database_and_a_rollout_brings_the_agent(ten
     db.await_whole(3).await?;
     check_all_run(&db, &earlier, pods.len()).await?;
 
-    let spec = json!({"release": tenant.own("orders"), "namespaceSelector": tenant.namespace_selector(), "soak": "1s"});
-    let rollout = tenant.publish("Rollout", "agent", spec).await?;
-    check_mentions(&tenant.await_condition("Rollout", &rollout, "Ready=True").await?, &["1 updated"])?;
+    check_mentions(&roll_out_agent(tenant, &tenant.own("orders")).await?, &["1 updated"])?;
     until("the pooler has followed", || check_all_run(&db, PRESENT, pods.len())).await?;
     check_nothing_lost(ledger).await
 }

@@ -153,7 +153,7 @@ impl Oracle for Postgres {
         let import = async |Locale { database, .. }| {
             self.check_import_of(db, plan, database, &password).await.with_context(|| format!("of {database}"))
         };
-        stream::iter(self.locales()?).map(Ok).try_for_each_concurrent(IMPORTS_AT_ONCE, |locale| import(locale)).await
+        stream::iter(self.locales()?).map(Ok).try_for_each_concurrent(IMPORTS_AT_ONCE, &import).await
     }
 
     /// pg_upgrade refuses prepared transactions. Committing them also shows that the restored ones are whole.

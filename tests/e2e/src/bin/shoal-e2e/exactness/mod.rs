@@ -2,6 +2,7 @@
 
 mod archives;
 mod damage;
+mod last_release;
 mod mongodb;
 mod postgresql;
 mod replay;

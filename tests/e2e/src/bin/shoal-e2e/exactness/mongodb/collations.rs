@@ -6,10 +6,10 @@ use mongodb::bson::{Bson, Document, doc};
 use serde_json::{Value, json};
 use shoal_e2e::oracle::mongodb::{describe, run};
 use shoal_e2e::oracle::{Description, compare};
-use shoal_e2e::{Db, Managers, Tenant, check_mentions, e2e, ensure_eq, step, text};
+use shoal_e2e::{Db, Tenant, check_mentions, e2e, ensure_eq, step, text};
 
 use super::{offer, shop, start};
-use crate::releases::install_earlier;
+use crate::releases::{before_upgrading, roll_out_agent};
 
 /// A collection that ignores case, with the document `Bob`.
 async fn create_people(shop: &Database, name: &str) -> Result<()> {
@@ -65,16 +65,12 @@ async fn mongodb_indexes_keep_their_collations_from_a_backup_and_from_the_oplog(
 
 #[e2e(Full, EarlierRelease)]
 async fn mongodb_restores_the_last_releases_backups_and_rebuilds_its_id_indexes(tenant: &Tenant) -> Result<()> {
-    let before = async {
-        install_earlier(tenant).await?;
+    let before = async |_| {
         let plan = offer(tenant).await?;
         let (db, victim) = tokio::try_join!(start(tenant, "source", &plan, json!({})), restore_wrongly(tenant, &plan))?;
         anyhow::Ok((fill(&db).await?, db, victim, plan))
     };
-    let before = step("the last release", before).await;
-    tenant.lab.upgrade_shoal(&tenant.lab.chart(), &[]).await?;
-    Managers::of(tenant).scale(2).await?;
-    let ((at_backup, at_end), db, victim, plan) = before?;
+    let ((at_backup, at_end), db, victim, plan) = before_upgrading(tenant, before).await?;
 
     let (backup, present) = (json!({"backupRef": {"name": "base"}}), json!({"databaseRef": {"name": db.name}}));
     tokio::try_join!(
@@ -119,9 +115,7 @@ async fn rebuild(victim: &Db) -> Result<()> {
     for name in ["source", "backup", "clone", "colliding"] {
         tenant.db(name).delete().await?;
     }
-    let spec = json!({"release": tenant.own("new"), "namespaceSelector": tenant.namespace_selector(), "soak": "1s"});
-    let rollout = tenant.publish("Rollout", "agent", spec).await?;
-    tenant.await_condition("Rollout", &rollout, "Ready=True").await?;
+    roll_out_agent(tenant, &tenant.own("new")).await?;
     let advice = victim.await_condition("DataIntact=False/IndexMismatch").await?;
     check_mentions(&advice, &["shop.people", "delete any documents", "restore that Backup in place"])?;
 
