@@ -13,6 +13,8 @@ pub const RECOVERY_KEY: &str = "recovery-key.txt";
 pub const DESCRIPTOR: &str = "archive.json";
 /// Ends the name of a base backup that a leader takes unasked, as it stops.
 pub const FINAL: &str = "-final";
+/// Ends the name of a snapshot that was taken between scheduled backups.
+pub const HOURLY: &str = "-hourly";
 const SEALED: &str = ".zst.age";
 const STRETCH: &str = "oplog-";
 

@@ -1,5 +1,7 @@
 //! Backups, as the controllers that ask for one see them.
 
+use std::time::Duration;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use shoal_api::{Backup, BackupSpec, Conditioned, LocalRef, Point, READY, Time};
 
@@ -7,6 +9,13 @@ use crate::{
     meta::{self, Meta},
     runtime::Kind,
 };
+
+/// How often a database without a log is backed up while it changes.
+pub(crate) const HOURLY_INTERVAL: Duration = Duration::from_secs(3600);
+/// How long such a Backup is kept once there is a later one.
+pub(crate) const HOURLY_KEPT: Duration = Duration::from_secs(24 * 3600);
+/// Backup annotation: marks such a Backup.
+pub(crate) const HOURLY: &str = "shoal.dev/hourly";
 
 /// Where a Backup stands.
 pub(crate) enum Outcome<'a> {
@@ -30,6 +39,10 @@ pub(crate) fn outcome(backup: &Backup) -> Outcome<'_> {
         (Some(_), Some(point)) if succeeded => Outcome::Done(point),
         (Some(_), _) => Outcome::Failed(message),
     }
+}
+
+pub(crate) fn is_hourly(backup: &Backup) -> bool {
+    backup.annotation(HOURLY).is_some()
 }
 
 /// The Bucket that holds a Backup, once it has begun.

@@ -5,12 +5,16 @@ use super::{
     tests::{Paper, at, time},
     *,
 };
-use crate::layout::FORMAT;
+use crate::layout::{FORMAT, HOURLY};
 
 /// Here an offset is also the second at which it was written.
 impl Paper {
     fn snapshot(&mut self, engine: Engine, term: u32, offset: u64) -> &mut Self {
-        let (name, second) = (format!("s{offset:03}"), offset as i64);
+        self.snapshot_ending("", engine, term, offset)
+    }
+
+    fn snapshot_ending(&mut self, suffix: &str, engine: Engine, term: u32, offset: u64) -> &mut Self {
+        let (name, second) = (format!("s{offset:03}{suffix}"), offset as i64);
         self.put(Item::Data(name.clone(), 1), second);
         let key = self.put(Item::Manifest(name), second);
         let (version, stop) = ("8.0".parse().unwrap(), Position { term: Term(term), offset });
@@ -89,6 +93,18 @@ fn lines_of_snapshots_are_ordered_by_term_and_keep_the_last_good_one() {
         assert_eq!(found, left, "{horizon}");
     }
     assert_eq!(paper.lose("s040/data").pruned(9000, &[]).windows(), [(30, 30)]);
+}
+
+#[test]
+fn an_outdated_hourly_snapshot_goes_unless_it_is_the_last_or_the_retention_needs_it() {
+    let mut paper = Paper::default();
+    for (suffix, second) in [("", 10), (HOURLY, 20), ("", 30), (HOURLY, 40), (HOURLY, 110), (HOURLY, 120)] {
+        paper.snapshot_ending(suffix, Engine::Valkey, 1, second);
+    }
+    let left = |paper: &Paper, horizon| Vec::from_iter(paper.pruned(horizon, &[]).windows().iter().map(|(at, _)| *at));
+    assert_eq!(left(&paper, 5), [120, 110, 30, 10]);
+    assert_eq!(left(&paper, 25), [120, 110, 30, 20]);
+    assert_eq!(left(paper.lose("s110-hourly/data").lose("s120"), 5), [40, 30, 10]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use shoal_api::Time;
 use super::{Catalog, Line, same_base};
 use crate::{
     Entry,
-    layout::{FINAL, Item, SEGMENT},
+    layout::{FINAL, HOURLY, Item, SEGMENT},
 };
 
 /// No resource tells that a final backup is running, so it counts as such until it has been silent for so long.
@@ -16,6 +16,8 @@ const FINAL_SILENCE: TimeDelta = TimeDelta::days(1);
 pub struct Retention<'a> {
     /// Every moment from this one on stays restorable.
     pub horizon: Time,
+    /// An [`HOURLY`] snapshot from before this moment goes once there is a later backup.
+    pub hourly_horizon: Time,
     /// The base backups that were being written when the archive was listed.
     pub running: &'a [String],
     /// A moment before that was known. A backup that began later may be running too.
@@ -79,10 +81,16 @@ impl Catalog {
 }
 
 impl Line {
-    /// Whether a base backup is older than the one that finished at `since`, or was abandoned before its manifest.
+    /// Whether a base backup is older than the one that finished at `since`, is an outdated hourly snapshot, or was
+    /// abandoned before its manifest.
     fn base_is_spent(&self, name: &str, objects: &[(Item, Entry)], since: Option<Time>, retention: &Retention) -> bool {
         if let Some(base) = self.bases.get(name) {
-            return since.is_some_and(|since| base.finished_at < since);
+            let at = base.finished_at;
+            let is_outdated = name.ends_with(HOURLY)
+                && at < retention.hourly_horizon
+                && since != Some(at)
+                && self.bases.values().any(|other| other.finished_at > at);
+            return is_outdated || since.is_some_and(|since| at < since);
         }
         match objects.first() {
             Some((Item::Manifest(_), manifest)) => since.is_some_and(|since| manifest.modified < since),

@@ -119,7 +119,8 @@ impl Paper {
 
     pub(super) fn pruned(&self, horizon: i64, running: &[String]) -> Self {
         let mut left = self.clone();
-        for key in self.catalog().expired(&Retention { horizon: at(horizon), running, asked: at(10_000) }) {
+        let retention = Retention { horizon: at(horizon), hourly_horizon: at(100), running, asked: at(10_000) };
+        for key in self.catalog().expired(&retention) {
             left.entries.remove(&key);
         }
         left

@@ -91,6 +91,16 @@ fn afterwards(seen: &Observed, finished_at: Time, now: Time, actions: &mut Actio
         return Verdict::stalled(backup.condition(READY).map_or("Failed", |ready| &ready.reason), why);
     }
     let Some(bucket) = seen.bucket else { return Verdict::stalled("Expired", "its Bucket has been removed") };
+    let is_later = |other: &Backup| {
+        let is_done = matches!(backups::outcome(other), Outcome::Done(_));
+        is_done && backups::bucket_of(other) == Some(bucket.name()) && backups::finished_at(other) > Some(finished_at)
+    };
+    if backups::is_hourly(backup)
+        && actions.reached(finished_at + backups::HOURLY_KEPT, now)
+        && seen.queue.iter().any(|other| is_later(other))
+    {
+        actions.delete(backup);
+    }
     let oldest = bucket.status.as_ref().and_then(|status| status.windows.last()).map(|window| window.from);
     match oldest.filter(|oldest| finished_at < *oldest && finished_at + bucket.spec.retention.0 < now) {
         Some(_) if is_automatic(backup) => actions.delete(backup),

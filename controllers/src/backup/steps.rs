@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use shoal_api::{Attempt, Backup, BackupStatus, Bucket, Time, bounded_message};
+use shoal_archive::layout;
 
 use super::{Observed, verify::Verify};
 use crate::{
@@ -191,9 +192,10 @@ fn begin(
     let replicas = roster.successors().filter(|seat| seat.has_ready_pod() && !seat.is_damaged());
     let replicas: Vec<&Seat> = replicas.filter(|_| number < ATTEMPTS || leader.is_damaged()).collect();
     let seat = replicas.iter().cycle().nth(usize::from(number) - 1).map_or(leader, |seat| **seat);
+    let suffix = if backups::is_hourly(backup) { layout::HOURLY } else { "" };
     actions.status.attempt = Some(Attempt {
         number,
-        id: format!("{}-{}-{number}", now.format("%Y%m%dT%H%M%SZ"), tag(backup)),
+        id: format!("{}-{}-{number}{suffix}", now.format("%Y%m%dT%H%M%SZ"), tag(backup)),
         member: seat.name().to_owned(),
         pod: seat.pod.map(Meta::id).unwrap_or_default().to_owned(),
         size: 0,

@@ -14,6 +14,7 @@ use shoal_archive::{
 
 use super::index::Owner;
 use crate::{
+    backups::{HOURLY_INTERVAL, HOURLY_KEPT},
     runtime::{Errand, Outside},
     stores::Address,
 };
@@ -93,7 +94,9 @@ impl Survey {
         let uploads = archive.uploads().await?;
         let running = self.running_since(asked, outside).await?;
         let horizon = self.retention.map_or(Time::MIN_UTC, |retention| asked - retention);
-        let retention = Retention { horizon, running: &running, asked };
+        // The data outlasts its Backup, so that no Backup says that it is complete without it.
+        let hourly_horizon = self.retention.map_or(Time::MIN_UTC, |_| asked - HOURLY_KEPT - HOURLY_INTERVAL);
+        let retention = Retention { horizon, hourly_horizon, running: &running, asked };
         let is_abandoned = |upload: &&Upload| match Item::parse(&upload.key) {
             Some((_, Item::Contents(name) | Item::Data(name, _))) => retention.is_abandoned(&name, upload.began),
             Some(_) => upload.began + SEGMENT_UPLOAD < asked,

@@ -17,10 +17,6 @@ use crate::{
 const PAUSE: Duration = Duration::from_secs(60);
 /// How long a first backup waits for the replicas, so as to be taken from one.
 const REPLICA_PATIENCE: Duration = Duration::from_secs(120);
-/// How often a database without a log is backed up while it changes.
-const SNAPSHOT_INTERVAL: Duration = Duration::from_secs(3600);
-/// The most such snapshots within the retention. A catalog reads only the newest 2,400 backups of an archive.
-const MOST_SNAPSHOTS: u32 = 2000;
 
 /// A Backup's name follows from its occasion, and the schedule moves on only once that Backup is seen. So each occasion
 /// has one Backup, wherever the manager crashes.
@@ -102,18 +98,21 @@ fn update(
     let covered_until = done.map(|backup| backup.created()).max().unwrap_or_default();
     let imported_at = seen.database?.status.as_ref().and_then(|status| status.import.as_ref()?.finished_at);
     let changes_until = roster.setup_report().and_then(|report| report.engine.as_ref()?.changes_until);
-    let (stem, due) = if imported_at > Some(covered_until) {
+    let is_hourly = imported_at <= Some(covered_until);
+    let (stem, due) = if !is_hourly {
         (format!("{name}-imported"), now)
     } else if changes_until > Some(covered_until) && actions.status.schedule.is_some() {
-        (format!("{name}-hourly"), covered_until + SNAPSHOT_INTERVAL.max(bucket.spec.retention.0 / MOST_SNAPSHOTS))
+        (format!("{name}-hourly"), covered_until + backups::HOURLY_INTERVAL)
     } else {
         return None;
     };
     let last = own.iter().max_by_key(|backup| backups::finished_at(backup));
     let repeated = last.filter(|last| last.name().starts_with(&stem)).and_then(|last| backups::finished_at(last));
-    // The time is in the name because a digest of five characters would collide among hundreds of snapshots.
+    // The time is in the name because a digest of five characters would sooner or later collide.
     let stem = format!("{stem}-{}", last.map_or(bucket.created(), |last| last.created()).timestamp() / 60);
-    actions
-        .reached(repeated.map_or(due, |at| due.max(at + PAUSE)), now)
-        .then(|| backups::request(bucket, name, &stem, last.map(|last| last.id()).unwrap_or_default(), false))
+    let mut backup = backups::request(bucket, name, &stem, last.map(|last| last.id()).unwrap_or_default(), false);
+    if is_hourly {
+        backup.metadata.annotations.get_or_insert_default().insert(backups::HOURLY.into(), "true".into());
+    }
+    actions.reached(repeated.map_or(due, |at| due.max(at + PAUSE)), now).then_some(backup)
 }

@@ -113,6 +113,24 @@ fn a_database_without_a_log_is_backed_up_hourly_while_it_changes() {
     }
 }
 
+#[test]
+fn hourly_backups_go_after_a_day_except_the_latest() {
+    let mut cluster = valkey(json!({"members": 1, "backups": {"schedule": "0 7 1 1 *"}}));
+    for _ in 0..30 {
+        cluster.wait(HOUR);
+        let now = cluster.now;
+        cluster.engine(1, |engine| engine.changes_until = Some(now));
+        cluster.archive();
+    }
+    assert_eq!((count(&cluster, "orders-hourly-"), count(&cluster, "orders-base-")), (24, 1));
+    cluster.wait(48 * HOUR);
+    cluster.archive();
+    assert_eq!((count(&cluster, "orders-hourly-"), count(&cluster, "orders-base-")), (1, 1));
+    let last = cluster.names::<Backup>().into_iter().find(|name| name.contains("hourly")).unwrap();
+    let attempt = cluster.get::<Backup>(last).status.clone().unwrap().attempt.unwrap();
+    assert!(attempt.id.ends_with(shoal_archive::layout::HOURLY), "{}", attempt.id);
+}
+
 fn finish_import(cluster: &mut Cluster) {
     let report = ImportReport { stage: ImportStage::Done, finished_at: Some(cluster.now), ..Default::default() };
     cluster.load(1);
