@@ -21,7 +21,7 @@ select json_build_object(
         select rolname from pg_policy join pg_roles on pg_roles.oid = any (polroles)
         union select usename from pg_user_mappings where umuser <> 0
     ),
-    'column_options', array(select distinct split_part(entry, '=', 1) from pg_attribute, unnest(attoptions) as entry where attrelid >= 16384),
+    'column_options', array(select distinct split_part(entry, '=', 1) from pg_attribute, unnest(attoptions) as entry where attrelid in (select oid from pg_class where oid >= 16384 and relkind not in ('i', 'I'))),
     'unreadable', array(
         select name from relations
         where not has_schema_privilege(relnamespace, 'usage') or not has_table_privilege(id, 'select') or row_security_active(id)
