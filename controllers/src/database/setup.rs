@@ -44,7 +44,8 @@ pub(super) fn resolve(
     }
 
     let dropped = database.status.as_ref().map(|status| &status.dropped_databases);
-    databases.retain(|one| !(one.drop && dropped.is_some_and(|dropped| dropped.contains(&one.name))));
+    let is_resuming = is_resuming(seen);
+    databases.retain(|one| !(one.drop && (is_resuming || dropped.is_some_and(|dropped| dropped.contains(&one.name)))));
 
     let is_imported = database
         .status
@@ -72,6 +73,13 @@ pub(super) fn resolve(
     })
 }
 
+/// Whether it is being restored from an archive of its own name. Its entries with `drop: true` then had their effect on that
+/// data already, and are not meant for what the restore brings back.
+fn is_resuming(seen: &Observed) -> bool {
+    let restore = seen.roster.as_ref().and_then(|roster| roster.formation.spec.restore.as_ref());
+    restore.is_some_and(|restore| restore.database == seen.database.name())
+}
+
 /// The entries with `drop: true` that the engine has confirmed. They are left out of the setup from then on, so that they do
 /// not drop again what a restore brings back.
 pub(super) fn dropped(seen: &Observed) -> Vec<String> {
@@ -79,7 +87,8 @@ pub(super) fn dropped(seen: &Observed) -> Vec<String> {
     let running = seen.roster.as_ref().map(|roster| &roster.formation.spec.setup);
     let confirmed = running.filter(|running| running.revision == status.revision);
     let is_done = |one: &&LogicalDatabase| {
-        status.dropped_databases.contains(&one.name)
+        is_resuming(seen)
+            || status.dropped_databases.contains(&one.name)
             || confirmed.is_some_and(|setup| setup.databases.iter().any(|other| other.drop && other.name == one.name))
     };
     seen.database

@@ -136,7 +136,9 @@ pub(super) fn begin(
 /// come up only once this leader's pod has gone.
 fn replicas_await_other_image(leader: &Seat, roster: &Roster) -> bool {
     roster.seats.iter().filter(|seat| seat.name() != leader.name()).all(|seat| {
-        let is_closed = seat.findings().iter().any(|finding| finding.reason == shoal_api::FindingReason::IndexMismatch);
+        // A finding that the leader has too is about the data, and closes no member.
+        let mut own = seat.findings().iter().filter(|finding| !leader.findings().contains(finding));
+        let is_closed = own.any(|finding| finding.reason == shoal_api::FindingReason::IndexMismatch);
         is_closed && !roster.is_up(seat) && seat.report().is_some() && roster.votes(seat)
     })
 }

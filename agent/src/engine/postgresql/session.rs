@@ -26,6 +26,11 @@ const UNRECORDED: &str = "-c log_min_error_statement=panic -c log_statement=none
     -c log_min_duration_sample=-1 -c log_transaction_sample_rate=0 -c log_duration=off -c pg_stat_statements.track=none \
     -c role=none";
 
+/// The settings that change what an expression gives. Functions that read them are often declared immutable all the same,
+/// so that they can be indexed.
+pub(super) const INTERPRETING: [&str; 4] =
+    ["timezone", "datestyle", "default_text_search_config", "extra_float_digits"];
+
 /// How long a dropped session has to say goodbye.
 const FAREWELL: Duration = Duration::from_secs(1);
 
@@ -90,6 +95,18 @@ impl Session {
         Ok(self.texts(query, &[&database]).await?.join(" "))
     }
 
+    /// Adopts the database's own [`INTERPRETING`] settings, so that an index's expression gives what it gives for clients.
+    pub(super) async fn interpret_as_clients(&self) -> Result<()> {
+        let query = "select entry from pg_db_role_setting join pg_database on pg_database.oid = setdatabase, unnest(setconfig) as entry
+                     where setrole = 0 and datname = current_database() and lower(split_part(entry, '=', 1)) = any ($1)";
+        let entries = self.texts(query, &[&INTERPRETING.as_slice()]).await?;
+        for (name, value) in entries.iter().filter_map(|entry| entry.split_once('=')) {
+            // A stored value can be invalid by now, and clients then have the default too.
+            let _ = self.execute("select set_config($1, $2, false)", &[&name, &value]).await;
+        }
+        Ok(())
+    }
+
     /// The databases that take connections.
     pub(super) async fn databases(&self) -> Result<Vec<String>> {
         // The limit -2 marks a database whose drop has begun.
@@ -125,6 +142,11 @@ impl Deref for Session {
 /// A name that a query gave as bytes, since one in an SQL_ASCII database need not be UTF-8.
 pub(super) fn lossy(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
+}
+
+/// Only the code of an error from a user's function, whose message can quote a row's values.
+pub(super) fn tersely(error: tokio_postgres::Error) -> anyhow::Error {
+    error.code().map(|code| anyhow::anyhow!("SQLSTATE {}", code.code())).unwrap_or_else(|| error.into())
 }
 
 /// The server's message alone: its details may quote rows or statements.

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use futures::future::try_join_all;
 
-use super::session::Session;
+use super::session::{Session, tersely};
 
 /// Clients are waiting, and ANALYZE runs the owner's functions for each index on an expression.
 const TABLE_TIMEOUT: &str = "set statement_timeout = '2min'";
@@ -26,7 +26,8 @@ async fn analyse(database: &str, share: u32, shares: u32) -> Result<()> {
         "select oid from pg_class where relkind in ('r', 'm', 'p') and oid::int8 % $2::oid::int8 = $1::oid::int8";
     for row in session.query(query, &[&share, &shares]).await? {
         let table: u32 = row.try_get(0)?;
-        if let Err(error) = session.run(&format!("do $$ begin execute 'analyze ' || {table}::regclass; end $$")).await {
+        let statement = format!("do $$ begin execute 'analyze ' || {table}::regclass; end $$");
+        if let Err(error) = session.batch_execute(&statement).await.map_err(tersely) {
             tracing::warn!(database, table, "a table has no statistics: {error:#}");
         }
     }

@@ -134,6 +134,20 @@ fn a_restored_database_gets_the_version_and_the_room_of_its_source() {
 }
 
 #[test]
+fn a_drop_is_not_repeated_on_a_databases_own_archive_but_applies_to_a_clone() {
+    for (source, is_dropped) in [(NAME, false), ("other", true)] {
+        let databases = json!([{"name": "app"}, {"name": "audit", "drop": true}]);
+        let spec = json!({"source": {"archive": {"name": source}}, "databases": databases, "members": 1});
+        let mut cluster = reapplied(spec, json!({"onExistingArchive": "Ignore"}));
+        assert_eq!(beginning(&mut cluster), "restored");
+        let setup = &cluster.get::<Member>("orders-1").spec.setup;
+        assert_eq!(setup.databases.iter().any(|one| one.drop), is_dropped, "{source}");
+        let remembered = &cluster.get::<Database>(NAME).status.as_ref().unwrap().dropped_databases;
+        assert_eq!(remembered.is_empty(), is_dropped, "{source}");
+    }
+}
+
+#[test]
 fn a_copy_that_was_just_restored_is_not_taken_for_an_empty_volume() {
     let mut cluster = reapplied(json!({"source": {"archive": {"name": NAME}}, "members": 1}), json!({}));
     assert_eq!(beginning(&mut cluster), "restored");

@@ -1,6 +1,6 @@
 //! A drill's checks of a restored copy, which is thrown away afterwards. They tell damage from a check that could not run.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use postgres_protocol::escape::escape_literal;
 use tokio_postgres::error::SqlState;
 
@@ -8,17 +8,24 @@ use crate::{
     archive::worker::Inconclusive,
     engine::postgresql::{
         Installation,
-        session::{Session, lossy, plainly},
+        session::{Session, lossy, plainly, tersely},
     },
 };
 
-/// Each table and B-tree index that has data. Unlogged ones come back empty.
+/// Each table and B-tree index that has data, and whether it calls a function that is not built in. Unlogged ones come back
+/// empty.
 const RELATIONS: &str =
-    "select pg_class.oid, relkind = 'i', convert_to(pg_class.oid::regclass::text, getdatabaseencoding())
+    "select pg_class.oid, relkind = 'i', convert_to(pg_class.oid::regclass::text, getdatabaseencoding()),
+            exists (select from pg_depend where classid = 'pg_class'::regclass and objid = pg_class.oid
+                                            and refclassid = 'pg_proc'::regclass)
     from pg_class left join pg_index on indexrelid = pg_class.oid
     where relpersistence = 'p' and (relkind in ('r', 'm', 't') and relam = 2
                                     or relkind = 'i' and relam = 403 and indisvalid and indisready)
     order by relkind = 'i', pg_class.oid";
+const CHECK_TABLE: &str =
+    "select 'block ' || blkno || ': ' || msg from verify_heapam($1::oid, check_toast => true) limit 1";
+/// With `$2`, it also looks for each of the table's rows in the index.
+const CHECK_INDEX: &str = "select '' from bt_index_check($1::oid, $2::bool) as checked where checked is null";
 /// Maintenance commands run an index's functions with only pg_catalog in the search path, so a function that calls another
 /// without its schema fails. This gives each the path that its users are likely to have had.
 const PIN_SEARCH_PATHS: &str = "do $$ declare statement text; begin
@@ -57,28 +64,31 @@ fn is_damage(error: &tokio_postgres::Error) -> bool {
 pub(super) async fn check_relations() -> Result<Option<Inconclusive>> {
     let mut unchecked = Unchecked::default();
     for database in Session::local().await?.databases().await? {
-        let (session, schema) = match prepare(&database).await {
-            Ok(prepared) => prepared,
+        let session = match prepare(&database).await {
+            Ok(session) => session,
             Err(error) => {
                 unchecked.add(&format!("database {database}"), &error);
                 continue;
             }
         };
-        let heap = format!(
-            "select 'block ' || blkno || ': ' || msg from {schema}.verify_heapam($1::oid, check_toast => true) limit 1"
-        );
-        let index = format!("select '' from {schema}.bt_index_check($1::oid, true) as checked where checked is null");
         for row in session.query(RELATIONS, &[]).await.map_err(plainly)? {
-            let (oid, is_index): (u32, bool) = (row.try_get(0)?, row.try_get(1)?);
+            let (oid, is_index, has_function): (u32, bool, bool) = (row.try_get(0)?, row.try_get(1)?, row.try_get(3)?);
             let name = format!("{} of database {database}", lossy(row.try_get(2)?));
-            match session.query(if is_index { &index } else { &heap }, &[&oid]).await {
-                Ok(found) => {
-                    if let Some(found) = found.first() {
-                        bail!("amcheck finds {name} damaged, in {}", found.try_get::<_, &str>(0)?);
-                    }
-                }
+            let mut checked = match is_index {
+                true => session.query(CHECK_INDEX, &[&oid, &true]).await,
+                false => session.query(CHECK_TABLE, &[&oid]).await,
+            };
+            // A function that is only declared immutable gives other values now than the index has.
+            if has_function && checked.as_ref().is_err_and(is_damage) {
+                checked = session.query(CHECK_INDEX, &[&oid, &false]).await;
+                unchecked
+                    .add(&name, &anyhow!("its function gives other values than it holds, so it may not be immutable"));
+            }
+            match checked.map(|found| found.into_iter().next()) {
+                Ok(None) => {}
+                Ok(Some(found)) => bail!("amcheck finds {name} damaged, in {}", found.try_get::<_, &str>(0)?),
                 Err(error) if is_damage(&error) => bail!("amcheck finds {name} damaged: {:#}", plainly(error)),
-                Err(error) => unchecked.add(&name, &plainly(error)),
+                Err(error) => unchecked.add(&name, &tersely(error)),
             }
         }
     }
@@ -88,20 +98,18 @@ pub(super) async fn check_relations() -> Result<Option<Inconclusive>> {
         .map(|first| Inconclusive(format!("no damage was found, but amcheck could not check {first}{others}"))))
 }
 
-/// Readies one database for amcheck, and returns a session in it with the extension's schema.
-async fn prepare(database: &str) -> Result<(Session, String)> {
+/// Readies one database for amcheck, and returns a session in it.
+async fn prepare(database: &str) -> Result<Session> {
     let session = Session::inside(database).await?;
     // They hold their locks.
     for name in session.texts("select gid from pg_prepared_xacts where database = current_database()", &[]).await? {
         session.run(&format!("rollback prepared {}", escape_literal(&name))).await?;
     }
-    session
-        .run("set session_replication_role = replica; create extension if not exists amcheck schema pg_catalog")
-        .await?;
+    // In a tenant's schema, a function of the tenant's could take the place of amcheck's.
+    let install = "drop extension if exists amcheck cascade; create extension amcheck schema pg_catalog";
+    session.run(&format!("set session_replication_role = replica; {install}")).await?;
     session.run(PIN_SEARCH_PATHS).await?;
-    let query = "select extnamespace::regnamespace::text from pg_extension where extname = 'amcheck'";
-    let schema = session.texts(query, &[]).await?.concat();
-    Ok((session, schema))
+    session.interpret_as_clients().await.map(|()| session)
 }
 
 /// Verifies the checksum of every page of a stopped server.
@@ -117,6 +125,6 @@ pub(super) fn check_pages(installation: &Installation) -> Result<()> {
     ) {
         (true, _) => Ok(()),
         (false, true) => bail!("pg_checksums finds the restored data damaged: {first}"),
-        (false, false) => Err(anyhow::anyhow!(first).context(could_not())),
+        (false, false) => Err(anyhow!(first).context(could_not())),
     }
 }

@@ -88,6 +88,7 @@ pub(super) async fn has_misplaced_rows(database: &str, partition: u32) -> Result
     let query = "select pg_get_userbyid(relowner)::text, format('perform from only %s where (%s) is false limit 1', oid::regclass, bounds)
                  from pg_class, pg_get_partition_constraintdef(oid) as bounds where oid = $1 and relkind = 'r' and bounds is not null";
     let Some(row) = inside.query_opt(query, &[&partition]).await.map_err(plainly)? else { return Ok(false) };
+    inside.interpret_as_clients().await?;
     // The transaction is never committed, so the tenant's functions leave nothing behind.
     inside.run(&format!("begin; {}", unprivileged::define(row.try_get(0)?, row.try_get(1)?))).await?;
     Ok(inside.query_one(unprivileged::CALL, &[]).await?.try_get(0)?)

@@ -175,6 +175,7 @@ async fn rebuild(
     record: &mut Record,
 ) -> Result<()> {
     inside.run(&format!("set application_name = '{REBUILDER}'")).await?;
+    inside.interpret_as_clients().await?;
     let dependents = catalog::dependents(inside, libraries).await?;
     if !dependents.is_empty() {
         let message = format!(

@@ -73,7 +73,7 @@ impl Importer {
             format!("cannot create a database with encoding {encoding} and this locale; set both in databases")
         })?;
         prepare(session, &facts).await?;
-        self.transfer(source, &facts, order.follow).await?;
+        self.transfer(source, &facts, &settings::interpreting(&stored), order.follow).await?;
         hand_over(target).await?;
 
         let omitted = omissions::survey(source, STAGING).await?;
@@ -113,11 +113,11 @@ impl Importer {
         Ok(Here { major: self.installation.major, room: volume::room()?, locks, extensions, unknown_options })
     }
 
-    async fn transfer(&self, source: &Source<'_>, facts: &Facts, is_schema_only: bool) -> Result<()> {
+    async fn transfer(&self, source: &Source<'_>, facts: &Facts, options: &str, is_schema_only: bool) -> Result<()> {
         let mut dump = source.pg_dump(&facts.encoding, if facts.has_local_money { &["lc_monetary=C"] } else { &[] });
         dump.arg("--no-subscriptions");
         dump.args(is_schema_only.then_some("--schema-only"));
-        let mut restore = self.pg_restore(STAGING, "");
+        let mut restore = self.pg_restore(STAGING, options);
         restore.args(["--role", ROLE, "--no-owner", "--no-privileges", "--no-tablespaces", "--no-security-labels"]);
         self.children.pipe(dump, restore).await.map_err(super::with_search_path_advice)?;
         if is_schema_only {

@@ -10,7 +10,10 @@ use super::{
     Importer, Mark, Reached, analyze, baseline::Baseline, follow, listed, omissions, run_in_batches, settings,
     source::Source,
 };
-use crate::{engine::postgresql::session::Session, volume};
+use crate::{
+    engine::postgresql::{session::Session, unprivileged},
+    volume,
+};
 
 impl Importer {
     /// `source` is `None` if it is lost. The subscription ends in one transaction with the mark that this returns.
@@ -25,9 +28,14 @@ impl Importer {
                 unpopulated = source.json::<Vec<String>>(query).await?;
                 sequences_of(source).await?
             }
-            None => inside.texts(include_str!("sequences.sql"), &[]).await?,
+            None => {
+                let as_owner =
+                    |statement: &String| format!("{} {}", unprivileged::define(owner, statement), unprivileged::CALL);
+                inside.texts(include_str!("sequences.sql"), &[]).await?.iter().map(as_owner).collect()
+            }
         };
         run_in_batches(database, &sequences).await?;
+        inside.interpret_as_clients().await?;
         for view in inside.texts(include_str!("views.sql"), &[&unpopulated]).await? {
             let statement = format!("refresh materialized view {view}");
             inside

@@ -75,7 +75,8 @@ impl Watch {
     ) -> Result<Option<ImportReport>> {
         let name = mark.name();
         let query = "select subconninfo, (select count(*) from pg_subscription_rel where srsubid = oid and srsubstate <> 'r'),
-                            (select apply_error_count + sync_error_count from pg_stat_subscription_stats where subid = oid)
+                            (select apply_error_count + sync_error_count from pg_stat_subscription_stats where subid = oid),
+                            subenabled
                      from pg_subscription where subname = $1";
         let Some(row) = inside.query_opt(query, &[&name]).await? else {
             ensure!(
@@ -88,6 +89,10 @@ impl Watch {
             inside
                 .run(&format!("alter subscription {name} connection {}", escape_literal(&source.conninfo(&[]))))
                 .await?;
+        }
+        // A crash or a failover has cut `copy_again` short.
+        if !row.try_get::<_, bool>(3)? {
+            inside.run(&format!("alter subscription {name} enable")).await?;
         }
         let (copying, errors): (i64, i64) = (row.try_get(1)?, row.try_get(2)?);
         let is_failing = self.errors.replace(errors).is_some_and(|before| errors > before);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio_postgres::error::SqlState;
 
 use super::{listed, source::Source};
-use crate::engine::postgresql::session::{Session, plainly};
+use crate::engine::postgresql::session::{INTERPRETING, Session, plainly};
 
 /// Beginnings of the settings that an owner could set, but that failover, logins or storage depend on.
 const MANAGED: &str = "synchronous_commit default_transaction_read_only transaction_read_only role session_authorization \
@@ -69,6 +69,17 @@ fn with_user_schema(mut settings: Vec<Setting>, schema: Option<&str>) -> Vec<Set
         settings.push(Setting { name: "search_path".into(), value, is_of_role: true });
     }
     settings
+}
+
+/// Options for `pg_restore`, with which it computes indexes and generated columns as the source's clients did.
+pub(super) fn interpreting(settings: &[Setting]) -> String {
+    let relevant = settings.iter().filter(|setting| INTERPRETING.contains(&setting.name.as_str()));
+    // A text search configuration may not exist before the dump has made it, and the server would refuse the session.
+    let relevant = relevant
+        .filter(|setting| setting.name != "default_text_search_config" || setting.value.starts_with("pg_catalog."));
+    relevant
+        .map(|Setting { name, value, .. }| format!(" -c {name}={}", value.replace('\\', r"\\").replace(' ', r"\ ")))
+        .collect()
 }
 
 /// Applies the settings, and returns entries of `notImported` for those that were refused. While the import

@@ -85,16 +85,28 @@ fn scan(data: &Path, is_cancelled: impl Fn() -> bool) -> Result<Option<BadPage>>
 
 /// Reads every page, and records or clears the finding. Dropping the future ends the scan.
 pub(super) async fn verify(data: PathBuf) -> Result<()> {
+    let mut found = find(data.clone()).await?;
+    if found.is_some() && findings::all().iter().all(|finding| finding.reason != DataDamaged) {
+        // Replay mends a page that a crash or a clone has torn, but only in memory until the next checkpoint.
+        if let Ok(session) = Session::local().await {
+            session.run("checkpoint").await?;
+        }
+        found = find(data).await?;
+    }
+    match found {
+        Some(page) => report(&page).await.map(drop),
+        None => findings::clear(DataDamaged),
+    }
+}
+
+async fn find(data: PathBuf) -> Result<Option<BadPage>> {
     let (sender, found) = oneshot::channel();
     // Not `spawn_blocking`, whose tasks the agent would wait for as it exits.
     std::thread::spawn(move || {
         let found = scan(&data, || sender.is_closed());
         let _ = sender.send(found);
     });
-    match found.await?? {
-        Some(page) => report(&page).await.map(drop),
-        None => findings::clear(DataDamaged),
-    }
+    found.await?
 }
 
 /// Verifies the pages between backups: when the server has met a bad one, in a query or as it sent a clone, and while

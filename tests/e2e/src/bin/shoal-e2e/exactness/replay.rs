@@ -135,11 +135,19 @@ async fn what_an_owner_sets_or_indexes_disturbs_no_drill_user_or_upgrade(tenant:
         "local_preload_libraries = 'no such library'",
         "client_encoding = 'SJIS'",
         "datestyle = 'SQL, DMY'",
+        "timezone = 'Asia/Tokyo'",
         "plpgsql.extra_errors = 'all'",
         "role = app",
     ];
     let alter = settings.map(|setting| format!("alter database tuned set {setting};")).concat();
     let session = tuned.connect(shoal_testkit::Route::ReadWrite).await?;
+    session
+        .batch_execute(
+            "set timezone = 'Asia/Tokyo';
+             create function hour_of(at timestamptz) returns int immutable language sql return extract(hour from at);
+             create table visits as select now() as at; create index on visits (hour_of(at))",
+        )
+        .await?;
     session
         .batch_execute(&format!("do 'begin end'; create table big as select generate_series(1, 50000) n; {alter}"))
         .await?;
@@ -147,9 +155,14 @@ async fn what_an_owner_sets_or_indexes_disturbs_no_drill_user_or_upgrade(tenant:
     db.back_up("tuned").await?;
     check_sound(db.drill().await?)?;
 
-    db.execute("create or replace function inner_part(n int) returns int immutable language plpgsql as 'begin raise ''no''; end'").await?;
-    let drill = db.drill().await?;
-    ensure_eq!((&drill["outcome"], &drill["passed"]), (&json!("Inconclusive"), &json!(false)));
+    for (body, cause) in [("return n + 100", "may not be immutable"), ("raise ''secret %'', n", "SQLSTATE P0001")] {
+        let header = "create or replace function inner_part(n int) returns int immutable language plpgsql";
+        db.execute(&format!("{header} as 'begin {body}; end'")).await?;
+        let drill = db.drill().await?;
+        ensure_eq!((&drill["outcome"], &drill["passed"]), (&json!("Inconclusive"), &json!(false)));
+        check_mentions(&text(&drill["message"]), &[cause])?;
+        anyhow::ensure!(!drill.to_string().contains("secret"), "{drill}");
+    }
     check_mentions(&db.await_warning("DrillInconclusive").await?, &["no damage was found", "by_part"])?;
     db.await_condition("Degraded=False").await?;
 
