@@ -16,7 +16,9 @@ use super::{Description, Oracle, Way, compare};
 use crate::{Db, Tenant, check_condition, check_mentions, text, until};
 
 const SESSION: &str = include_str!("session.sh");
-const PSQL: &str = "psql --no-psqlrc --quiet --output /dev/null --set ON_ERROR_STOP=1 --dbname postgres --file -";
+/// After an error it reads the rest of the script, since `kubectl exec` does not end while its input is unread.
+const PSQL: &str = "psql --no-psqlrc --quiet --output /dev/null --set ON_ERROR_STOP=1 --dbname postgres --file - ||
+    { cat > /dev/null; exit 1; }";
 /// The lab's conda builds have `$libdir` compiled in, so an old version that runs in the new version's image would load the
 /// new version's libraries, which Debian's builds do not. Without that prefix it finds its own by `dynamic_library_path`.
 /// It needs them to connect to a database that is not in UTF8, and to dump the indexes and statistics of extensions.
@@ -153,7 +155,7 @@ impl Oracle for Postgres {
         let import = async |Locale { database, .. }| {
             self.check_import_of(db, plan, database, &password).await.with_context(|| format!("of {database}"))
         };
-        stream::iter(self.locales()?).map(Ok).try_for_each_concurrent(IMPORTS_AT_ONCE, &import).await
+        stream::iter(self.locales()?).map(Ok).try_for_each_concurrent(IMPORTS_AT_ONCE, import).await
     }
 
     /// pg_upgrade refuses prepared transactions. Committing them also shows that the restored ones are whole.

@@ -109,6 +109,6 @@ comment on index sorted_one is $$probe: one > 'item 9'$$;
 alter table sorted alter other type text collate custom;
 
 -- feature: extensions outside public
-create extension if not exists <<pgcrypto | "uuid-ossp" | unaccent | fuzzystrmatch | tablefunc | isn | seg | cube>> schema <<oracle | $SCHEMA>>;
+create extension if not exists <<pgcrypto | unaccent | fuzzystrmatch | tablefunc | isn | seg | cube>> schema <<oracle | $SCHEMA>>;
 -- then
 create extension if not exists <<lo | tcn | dict_int | tsm_system_rows>> schema oracle;
