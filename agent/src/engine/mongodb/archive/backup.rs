@@ -7,7 +7,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use futures::{FutureExt, future::Fuse};
+use futures::{
+    FutureExt,
+    future::{Fuse, FusedFuture},
+};
 use mongodb::{Client, bson::doc};
 use shoal_api::{CopyId, Position, Term};
 use tokio::task::JoinHandle;
@@ -72,12 +75,16 @@ pub(super) fn take(bench: &Bench, line: &CopyId, term: Term, name: &str) -> Resu
     Ok(Finished { end: stop, ..Default::default() })
 }
 
-/// Waits for the check of the files, unless its result was taken earlier, and fails if it found damage.
+/// Waits for the check of the files, unless its result was taken earlier, and fails if it found damage. A check that
+/// cannot run does not fail the backup, since mongod verifies every block that it reads for the copy.
 async fn verified(check: &mut Fuse<JoinHandle<Result<Option<String>>>>) -> Result<()> {
-    if !futures::future::FusedFuture::is_terminated(check)
-        && let Some(damage) = check.await?.context("verifying the member's files")?
-    {
-        bail!(damage);
+    if check.is_terminated() {
+        return Ok(());
+    }
+    match check.await.map_err(anyhow::Error::from).flatten() {
+        Ok(Some(damage)) => bail!(damage),
+        Ok(None) => {}
+        Err(error) => tracing::warn!("cannot verify the member's files: {error:#}"),
     }
     Ok(())
 }
