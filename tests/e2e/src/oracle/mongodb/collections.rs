@@ -27,6 +27,10 @@ impl Generator {
         if kind == "collated" || (kind != "plain" && kind != "view" && self.random.random_bool(0.4)) {
             command.insert("collation", self.collation());
         }
+        // MongoDB's own initial sync aborts on this combination, as the manual's limits say.
+        if self.has_secondaries && kind == "clustered" && command.contains_key("collation") {
+            command.remove("expireAfterSeconds");
+        }
         self.run(command).await?;
         match kind {
             "view" => Ok(()),

@@ -48,7 +48,7 @@ impl Oracle for MongoOracle {
     }
 
     async fn generate(&self, db: &Db, round: u32) -> Result<()> {
-        generate(&administer(db).await?, self.seeds.clone(), round).await
+        generate(&administer(db).await?, self, round).await
     }
 
     async fn describe(&self, db: &Db, _: Way) -> Result<Description> {
@@ -84,11 +84,13 @@ pub async fn administer(db: &Db) -> Result<Client> {
 }
 
 /// Makes one round of changes for each seed.
-pub async fn generate(client: &Client, seeds: RangeInclusive<u64>, round: u32) -> Result<()> {
+async fn generate(client: &Client, oracle: &MongoOracle, round: u32) -> Result<()> {
+    let (seeds, has_secondaries) = (&oracle.seeds, oracle.members > 1);
     for seed in seeds.clone() {
         let random = StdRng::seed_from_u64(seed << 8 | u64::from(round));
         let database = client.database(&format!("seed{seed}"));
-        let mut generator = Generator { database, seed, round, random, serial: i64::from(round) * 100_000 };
+        let mut generator =
+            Generator { database, seed, round, has_secondaries, random, serial: i64::from(round) * 100_000 };
         let work = async {
             generator.create_collections().await?;
             generator.change_documents().await?;
@@ -105,6 +107,7 @@ struct Generator {
     database: Database,
     seed: u64,
     round: u32,
+    has_secondaries: bool,
     random: StdRng,
     /// The number of the last document. No two documents of a seed have the same.
     serial: i64,
@@ -126,7 +129,7 @@ pub async fn run(database: &Database, command: Document) -> Result<Document> {
 
 /// The lab's 7.0 and 8.0 are built with different versions of ICU, so neither opens the other's collations. The official
 /// images have the same one.
-pub async fn drop_collations(client: &Client) -> Result<()> {
+async fn drop_collations(client: &Client) -> Result<()> {
     for database in describe::databases(client).await? {
         for collection in describe::collections(&database).await? {
             let name = collection.get_str("name")?;
