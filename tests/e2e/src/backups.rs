@@ -21,12 +21,17 @@ impl Db {
 
     /// Overwrites three bytes in block 2 of `fish` on one member's volume.
     pub async fn damage_fish(&self, member: &str) -> Result<()> {
+        self.damage(member, "fish").await
+    }
+
+    /// The same for the table `fish` or one of its indexes.
+    pub async fn damage(&self, member: &str, relation: &str) -> Result<()> {
         // Autovacuum must find nothing to do, and the page must be clean, or the server would write it again.
         let settle = ["vacuum (freeze, analyze) fish", "checkpoint", "select pg_current_wal_lsn()"];
         let position = self.admin(&self.leader().await?, &settle).await?;
         let replayed = format!("select not pg_is_in_recovery() or pg_last_wal_replay_lsn() >= '{position}'");
         self.await_answer(member, &replayed, "t").await?;
-        let file = self.admin(member, &["checkpoint", "select pg_relation_filepath('fish')"]).await?;
+        let file = self.admin(member, &["checkpoint", &format!("select pg_relation_filepath('{relation}')")]).await?;
         let rot = "printf rot | dd of=/var/lib/shoal/pgdata/$1 bs=1 seek=20000 conv=notrunc 2>/dev/null";
         self.shell(member, rot, &[&file]).await.map(drop)
     }

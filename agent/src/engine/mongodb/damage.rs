@@ -5,7 +5,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use mongodb::bson::doc;
 use shoal_api::FindingReason;
-use tokio::{task::spawn_blocking, time::timeout};
+use tokio::{
+    task::spawn_blocking,
+    time::{sleep, timeout},
+};
 
 use super::{
     client, installation,
@@ -14,6 +17,7 @@ use super::{
 use crate::findings;
 
 const CHECKPOINT_PATIENCE: Duration = Duration::from_secs(300);
+const START_POLL: Duration = Duration::from_secs(5);
 
 /// Whether mongod can be asked for a checkpoint.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,6 +50,18 @@ pub(super) async fn check(server: Server) -> Result<Option<String>> {
         None => findings::clear(FindingReason::DataDamaged)?,
     }
     Ok(message)
+}
+
+/// A crash can leave a file's metadata behind its blocks, so what is found then is checked again once mongod runs.
+pub(super) async fn check_after_crash() -> Result<()> {
+    if check(Server::Crashed).await?.is_some() {
+        let ping = async || client::run(&client::local().await?, doc! {"ping": 1}).await;
+        while ping().await.is_err() {
+            sleep(START_POLL).await;
+        }
+        check(Server::Running).await?;
+    }
+    Ok(())
 }
 
 fn describe(found: &[Damage]) -> Option<String> {

@@ -145,7 +145,7 @@ impl Mongo {
     fn check_after_crash(&mut self) {
         if self.crash_check.as_ref().is_none_or(JoinHandle::is_finished) && !damage::is_known() {
             self.crash_check = Some(tokio::spawn(async {
-                if let Err(error) = damage::check(damage::Server::Crashed).await {
+                if let Err(error) = damage::check_after_crash().await {
                     tracing::warn!("cannot verify the data after the crash: {error:#}");
                 }
             }));

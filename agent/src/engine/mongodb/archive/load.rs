@@ -41,11 +41,9 @@ pub(super) fn load<'a>(
             let is_colliding = colliding.contains(&collection.to_string());
             let created = bench.block_on(wire::apply(server, creation(&collection, is_colliding)?));
             created.with_context(|| format!("creating {collection}"))?;
-            if collection.may_have_colliding_ids() && !is_colliding {
-                writer.take_care(collection.to_string(), Care::MayCollide(collection.to_string()));
-            } else if collection.is_capped() && has_live_copies {
-                writer.take_care(collection.to_string(), Care::MayRepeat);
-            }
+            let may_collide = (collection.may_have_colliding_ids() && !is_colliding).then(|| collection.to_string());
+            let may_repeat = collection.is_capped() && has_live_copies;
+            writer.take_care(collection.to_string(), Care { may_collide, may_repeat });
             collections.push(collection);
             return Ok(());
         }

@@ -5,19 +5,19 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use mongodb::{
     Client,
-    bson::{RawArrayBuf, RawDocument, rawdoc},
+    bson::{Bson, RawArrayBuf, RawBsonRef, RawDocument, RawDocumentBuf, doc, rawdoc},
 };
 
 use super::wire::{self, Batch};
 
 /// Why a collection's inserts cannot go to `applyOps`, which overwrites a document that has the same `_id`.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Care {
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Care {
     /// The source's `_id` index may have ignored the collation, so that two documents are equal under the right one.
     /// This has the collection's name in the backup.
-    MayCollide(String),
+    pub(super) may_collide: Option<String>,
     /// It is capped and was copied while clients wrote. A document that comes again moves to the end.
-    MayRepeat,
+    pub(super) may_repeat: bool,
 }
 
 /// Two documents of this collection in the backup have the same `_id` under its collation.
@@ -40,12 +40,14 @@ impl<'a> Writer<'a> {
     }
 
     pub(super) fn take_care(&mut self, namespace: String, care: Care) {
-        self.care.insert(namespace, care);
+        if care != Care::default() {
+            self.care.insert(namespace, care);
+        }
     }
 
     pub(super) fn expect_no_repeats(&mut self, namespace: &str) {
-        if self.care.get(namespace) == Some(&Care::MayRepeat) {
-            self.care.remove(namespace);
+        if let Some(care) = self.care.remove(namespace) {
+            self.take_care(namespace.to_owned(), Care { may_repeat: false, ..care });
         }
     }
 
@@ -86,7 +88,7 @@ impl<'a> Writer<'a> {
     pub(super) async fn insert(&self, namespace: &str, documents: RawArrayBuf) -> Result<()> {
         let (database, name) = namespace.split_once('.').context("a collection has no database")?;
         let care = self.care.get(namespace);
-        let spare = (care == Some(&Care::MayRepeat)).then(|| documents.clone());
+        let spare = care.is_some_and(|care| care.may_repeat).then(|| documents.clone());
         let insert = rawdoc! {
             "insert": name,
             "documents": documents,
@@ -94,18 +96,32 @@ impl<'a> Writer<'a> {
             "bypassEmptyTsReplacement": true,
         };
         let Err(error) = wire::send(self.server, database, insert).await else { return Ok(()) };
-        match (wire::has_code(&error, wire::DUPLICATE_KEY), care, spare) {
-            (true, Some(Care::MayCollide(name)), _) => Err(Collision(name.clone()).into()),
-            (true, _, Some(documents)) => self.move_to_end(namespace, &documents).await,
+        let may_collide = care.and_then(|care| care.may_collide.as_ref());
+        match (wire::has_code(&error, wire::DUPLICATE_KEY), may_collide, spare) {
+            (true, _, Some(documents)) => self.move_to_end(namespace, &documents, may_collide).await,
+            (true, Some(name), None) => Err(Collision(name.clone()).into()),
             _ => Err(error),
         }
     }
 
-    async fn move_to_end(&self, namespace: &str, documents: &RawArrayBuf) -> Result<()> {
+    /// Inserts documents of which some may be there already. If they `may_collide`, each is first looked up.
+    async fn move_to_end(&self, namespace: &str, documents: &RawArrayBuf, may_collide: Option<&String>) -> Result<()> {
         let mut changes = RawArrayBuf::new();
         for document in documents {
             let document = document?.as_document().context("a document is malformed")?;
             let id = document.get("_id")?.context("a document has no _id")?;
+            if let Some(name) = may_collide {
+                if !changes.is_empty() {
+                    wire::apply(self.server, std::mem::take(&mut changes)).await?;
+                }
+                let (database, collection) = namespace.split_once('.').context("a collection has no database")?;
+                let collection = self.server.database(database).collection::<RawDocumentBuf>(collection);
+                let found = collection.find_one(doc! {"_id": {"$eq": Bson::try_from(id)?}}).await?;
+                let bytes = |id: RawBsonRef| rawdoc! {"_id": id.to_owned()};
+                if found.is_some_and(|found| found.get("_id").ok().flatten().map(bytes) != Some(bytes(id))) {
+                    return Err(Collision(name.clone()).into());
+                }
+            }
             changes.push(rawdoc! {"op": "d", "ns": namespace, "o": {"_id": id.to_owned()}});
             changes.push(rawdoc! {"op": "i", "ns": namespace, "o": document.to_owned()});
         }

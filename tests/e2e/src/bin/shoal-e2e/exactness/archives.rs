@@ -75,3 +75,20 @@ async fn a_store_that_is_away_is_plain_to_see_and_light_writes_then_use_no_segme
     ensure_eq!(db.recoverable("from").await?, from);
     Ok(())
 }
+
+#[e2e(Full, Namespace)]
+async fn under_steady_writes_the_window_ends_within_the_archive_delay(tenant: &Tenant) -> Result<()> {
+    const DELAY: i64 = 30;
+    tenant.publish_backed_plan(json!({}), json!({"finalBackup": false, "archiveDelay": format!("{DELAY}s")})).await?;
+    let db = tenant.start_backed("orders", json!({})).await?;
+    db.await_condition("Archiving=True").await?;
+    let (_ledger, began) = (db.light_ledger().await?, Utc::now());
+    until("the window has moved on for two delays", || async {
+        let until: DateTime<Utc> = text(&db.status().await?["recoverable"]["until"]).parse()?;
+        let age = Utc::now() - until.max(began);
+        assert!(age.num_seconds() < DELAY, "recoverable.until is {age} old");
+        ensure!((until - began).num_seconds() > 2 * DELAY, "it ends at {until}");
+        Ok(())
+    })
+    .await
+}

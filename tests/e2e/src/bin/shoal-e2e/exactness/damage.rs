@@ -87,8 +87,7 @@ async fn a_drill_finds_a_wrong_index_and_a_copy_that_differs_from_the_source(ten
     check_mentions(&db.await_condition("RestoreProven=True").await?, &["matches what the backup recorded"])?;
     tenant.patch("Plan", &tenant.own("backed"), json!({"spec": {"drills": {"schedule": "never"}}})).await?;
     db.stock(5_000).await?;
-    db.execute("create function part(n int) returns int immutable return n; create index by_part on fish (part(id))")
-        .await?;
+    db.execute("create index by_part on fish ((id % 7))").await?;
     db.admin("orders-1", &["vacuum (freeze, analyze) fish"]).await?;
     db.back_up("indexed").await?;
 
@@ -115,7 +114,10 @@ async fn a_drill_finds_a_wrong_index_and_a_copy_that_differs_from_the_source(ten
     ensure_eq!(argo_health(tenant, &tenant.get("Database", "orders").await?).await?, "Degraded");
     store.write(&key, sound).await?;
 
-    db.execute("create or replace function part(n int) returns int immutable return -n").await?;
+    let maintain = |is_on| format!("update pg_index set indisready = {is_on} where indexrelid = 'by_part'::regclass");
+    db.admin("orders-1", &[&maintain(false)]).await?;
+    db.stock(10).await?;
+    db.admin("orders-1", &[&maintain(true)]).await?;
     db.write_and_archive("changed").await?;
     let drill = db.drill().await?;
     ensure_eq!(drill["outcome"], "Damaged");

@@ -1,8 +1,9 @@
 //! Archives that the last release wrote, restored by this build.
 
 use anyhow::Result;
+use serde_json::json;
 use shoal_e2e::{
-    Tenant, check_mentions, e2e,
+    Tenant, check_mentions, e2e, ensure_eq,
     oracle::{Oracle, Recorded, mongodb::MongoOracle, postgresql::Postgres, seeds, valkey::KeyValue},
     step, text,
 };
@@ -31,4 +32,23 @@ async fn the_last_releases_archives_restore_exactly(tenant: &Tenant, engine: Eng
         Engine::MongoDB => check(tenant, &MongoOracle { seeds, version: 7, members: 1 }, seed).await,
         Engine::Valkey | Engine::Redis => check(tenant, &KeyValue { engine, seeds }, seed).await,
     }
+}
+
+/// The last release copied bad pages without noticing, and amcheck reads no hash index.
+#[e2e(Full, EarlierRelease)]
+async fn a_drill_finds_a_bad_page_in_the_last_releases_backup(tenant: &Tenant) -> Result<()> {
+    let before = async |_| {
+        tenant.publish_backed_plan(json!({}), json!({"finalBackup": false})).await?;
+        let db = tenant.start_backed("orders", json!({})).await?;
+        db.await_condition("Archiving=True").await?;
+        db.stock(5_000).await?;
+        db.execute("create index by_hash on fish using hash (id)").await?;
+        db.damage("orders-1", "by_hash").await?;
+        db.back_up("rotten").await.map(|_| db)
+    };
+    let db = before_upgrading(tenant, before).await?;
+    roll_out_agent(tenant, &text(&db.status().await?["release"])).await?;
+    let drill = db.drill().await?;
+    ensure_eq!((&drill["outcome"], &drill["message"]), (&json!("Damaged"), &drill["message"]));
+    check_mentions(&text(&drill["message"]), &["pg_checksums", "block 2"])
 }

@@ -1,10 +1,10 @@
 //! A bad block in one of WiredTiger's files.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use mongodb::bson::{Document, doc};
 use serde_json::json;
 use shoal_e2e::oracle::mongodb::run;
-use shoal_e2e::{Db, Tenant, check_mentions, e2e, step, until};
+use shoal_e2e::{Db, Tenant, check_mentions, e2e, ensure_eq, step, until};
 
 use super::{offer, shop, start};
 
@@ -24,10 +24,33 @@ async fn mongodb_8_reports_a_bad_block_from_a_check_a_backup_and_a_crash(tenant:
     find_bad_block(tenant, 8).await
 }
 
+#[e2e(Full, Namespace)]
+async fn mongodb_hands_over_from_a_damaged_primary_and_rebuilds_it(tenant: &Tenant) -> Result<()> {
+    let db = start(tenant, "orders", &offer(tenant).await?, json!({"members": 3})).await?;
+    let (primary, file) = (db.leader().await?, fill(&db).await?);
+    let data = shop(&db).await?;
+    run(&data.client().database("admin"), doc! {"fsync": 1}).await?;
+    let hash = async || anyhow::Ok(run(&shop(&db).await?, doc! {"dbHash": 1}).await?.get_str("md5")?.to_owned());
+    let before = hash().await?;
+    db.shell(&primary, SWAP, &[&file]).await?;
+    db.back_up("from-a-secondary").await?;
+    check_mentions(&db.await_warning("DataDamaged").await?, &[&primary, &file])?;
+    until("the damaged member is replaced", || async {
+        ensure!(!db.members().await?.contains(&primary), "{}", db.status().await?["conditions"]);
+        Ok(())
+    })
+    .await?;
+    db.await_whole(3).await?;
+    db.await_condition("DataIntact=True").await?;
+    ensure_eq!(hash().await?, before);
+    Ok(())
+}
+
 /// The Database has one member, so that Shoal has no sound one to replace it from.
 async fn find_bad_block(tenant: &Tenant, version: u32) -> Result<()> {
     let db = start(tenant, "orders", &offer(tenant).await?, json!({"version": version})).await?;
     let (member, file) = (db.leader().await?, step("fill", fill(&db)).await?);
+    restart(&db).await?;
     let swap = async || db.shell(&member, SWAP, &[&file]).await.map(drop);
     let verify = async |id: &str| tenant.patch("Member", &member, json!({"spec": {"verify": id}})).await;
     let is_found = async || check_mentions(&db.await_condition("DataIntact=False/DataDamaged").await?, &[&file]);
@@ -65,7 +88,7 @@ async fn fill(db: &Db) -> Result<String> {
     run(&shop, doc! {"insert": "orders", "documents": documents}).await?;
     let statistics = run(&shop, doc! {"collStats": "orders"}).await?;
     let table = statistics.get_document("wiredTiger")?.get_str("uri")?.rsplit(':').next().unwrap_or_default();
-    restart(db).await.map(|()| format!("{table}.wt"))
+    Ok(format!("{table}.wt"))
 }
 
 /// A clean stop writes everything to the files, and the cache starts empty.
