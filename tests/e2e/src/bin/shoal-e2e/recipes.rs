@@ -46,17 +46,19 @@ struct Recipes {
     unpack_postgresql: String,
     start_postgresql: String,
     unpack_valkey: String,
+    join_oplog: String,
 }
 
 fn recipes(tenant: &Tenant) -> Result<Recipes> {
     let page = std::fs::read_to_string(tenant.lab.repository().join("docs/archive-format.md"))?;
     let blocks = blocks(&page, "sh");
-    let [unpack, start, snapshot] = blocks[..] else { bail!("the page has {} shell blocks", blocks.len()) };
+    let [unpack, start, snapshot, oplog] = blocks[..] else { bail!("the page has {} shell blocks", blocks.len()) };
     let unseal = unpack.lines().find(|line| line.starts_with("unseal()")).context("the page has no `unseal`")?;
     Ok(Recipes {
         unpack_postgresql: unpack.to_owned(),
         start_postgresql: start.to_owned(),
         unpack_valkey: format!("{unseal}\n{snapshot}"),
+        join_oplog: format!("{unseal}\n{oplog}"),
     })
 }
 
@@ -217,4 +219,31 @@ async fn valkey_is_restored_with_age_zstd_and_tar(tenant: &Tenant) -> Result<()>
     });
     ensure_eq!(restored.await?, "fish");
     Ok(())
+}
+
+#[e2e(Full, Namespace)]
+async fn mongodbs_oplog_is_joined_with_age_and_zstd_unless_it_has_a_gap(tenant: &Tenant) -> Result<()> {
+    let plan = tenant.offer_backed(shoal_lab::Engine::MongoDB, json!({})).await?;
+    let db = tenant.start("orders", &plan, json!({"backups": {"schedule": "never"}})).await?;
+    db.await_condition("Archiving=True").await?;
+    let notes = ["first-note", "second-note", "third-note"];
+    for note in notes {
+        db.write(note).await?;
+        db.back_up(note).await?;
+    }
+    let (folder, join) = (download(&db).await?, recipes(tenant)?.join_oplog);
+    let run = async |before: &str| {
+        let choose = "set -euo pipefail; line=$(ls -d archive/*/); backups=($line/base/*); backup=${backups[0]}";
+        Command::new("bash").args(["-c", &format!("{choose}\n{before}\n{join}")]).current_dir(&folder).capture("").await
+    };
+    let joined = run("").await?;
+    ensure!(joined.success, "{}", joined.stderr);
+    let oplog = std::fs::read(folder.path().join("oplog.bson"))?;
+    check_mentions(&String::from_utf8_lossy(&oplog), &notes)?;
+
+    let lose = "for stretch in $line/log/oplog-*; do
+        if [[ $(age -d -i recovery.key $stretch | zstd -d | grep -ac second-note) != 0 ]]; then rm $stretch; fi; done";
+    let broken = run(lose).await?;
+    ensure!(!broken.success, "the script has passed over a gap");
+    check_mentions(&broken.stderr, &["gap before"])
 }
