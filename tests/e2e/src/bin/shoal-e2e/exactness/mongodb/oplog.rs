@@ -14,16 +14,28 @@ use shoal_e2e::{Db, Tenant, e2e, ensure_eq, keys, step, until, with_memory};
 use shoal_lab::Engine::MongoDB;
 
 use super::{offer, shop, start};
+use crate::releases::before_upgrading;
 
 /// The most documents in the capped collection.
 const CAP: i64 = 2000;
 
 #[e2e(Full, Namespace)]
 async fn mongodb_7_restores_a_busy_capped_collection_as_it_was(tenant: &Tenant) -> Result<()> {
+    check_restores(tenant, back_up_while_busy(tenant).await?).await
+}
+
+#[e2e(Full, EarlierRelease)]
+async fn mongodb_7_restores_a_busy_capped_collection_from_the_last_release(tenant: &Tenant) -> Result<()> {
+    check_restores(tenant, before_upgrading(tenant, async |_| back_up_while_busy(tenant).await).await?).await
+}
+
+/// Makes the Database `source` and its Backup `busy`. Returns the Plan, and a time amid the writes.
+async fn back_up_while_busy(tenant: &Tenant) -> Result<(String, String)> {
     let plan = offer(tenant).await?;
     let db = start(tenant, "source", &plan, json!({"version": 7})).await?;
     let shop = shop(&db).await?;
-    run(&shop, doc! {"create": "events", "capped": true, "size": 1 << 30, "max": CAP}).await?;
+    let collation = doc! {"locale": "en", "strength": 2};
+    run(&shop, doc! {"create": "events", "capped": true, "size": 1 << 30, "max": CAP, "collation": collation}).await?;
     let events: Vec<Document> = (0..CAP).map(event).collect();
     run(&shop, doc! {"insert": "events", "documents": events}).await?;
     count(&shop, CAP - 1).await?;
@@ -42,10 +54,13 @@ async fn mongodb_7_restores_a_busy_capped_collection_as_it_was(tenant: &Tenant) 
         is_done.set(true);
         Ok(time)
     };
-    let ((), time) = tokio::try_join!(write, back_up)?;
+    tokio::try_join!(write, back_up).map(|((), time)| (plan, time))
+}
+
+async fn check_restores(tenant: &Tenant, (plan, time): (String, String)) -> Result<()> {
     tokio::try_join!(
         step("the Backup", check_events(tenant, "backup", &plan, json!({"backupRef": {"name": "busy"}}))),
-        step("a time", check_events(tenant, "then", &plan, json!({"databaseRef": {"name": db.name}, "time": time}))),
+        step("a time", check_events(tenant, "then", &plan, json!({"databaseRef": {"name": "source"}, "time": time}))),
     )
     .map(drop)
 }
@@ -61,7 +76,8 @@ async fn count(shop: &Database, number: i64) -> Result<()> {
 }
 
 async fn check_events(tenant: &Tenant, name: &str, plan: &str, source: Value) -> Result<()> {
-    let shop = shop(&tenant.start(name, plan, json!({"source": source})).await?).await?;
+    let copy = tenant.start(name, plan, json!({"source": source})).await?;
+    let shop = shop(&copy).await?;
     let counter = shop.collection::<Document>("counter").find_one(doc! {}).await?.context("the counter is missing")?;
     let events: Vec<Document> = shop.collection("events").find(doc! {}).await?.try_collect().await?;
     let numbers: Vec<i64> = events.iter().map(|event| event.get_i64("_id")).collect::<Result<_, _>>()?;
@@ -70,6 +86,11 @@ async fn check_events(tenant: &Tenant, name: &str, plan: &str, source: Value) ->
     ensure!(
         numbers == Vec::from_iter(last - CAP + 1..=last),
         "the events are not the last {CAP} in order: {numbers:?}"
+    );
+    let index = shop.collection::<Document>("events").list_indexes().await?.try_next().await?;
+    ensure!(
+        index.as_ref().is_some_and(|index| index.options.as_ref().is_some_and(|one| one.collation.is_some())),
+        "{index:?}"
     );
     Ok(())
 }
