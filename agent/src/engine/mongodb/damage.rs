@@ -1,8 +1,9 @@
 //! Looks for bad blocks in this member's files, and keeps the finding `DataDamaged` up to date.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Context, Result};
+use futures::TryStreamExt;
 use mongodb::bson::doc;
 use shoal_api::FindingReason;
 use tokio::{
@@ -40,6 +41,7 @@ pub(super) async fn check(server: Server) -> Result<Option<String>> {
     } else if !found.is_empty() {
         let checkpoint = async { client::run(&client::local().await?, doc! {"fsync": 1}).await };
         timeout(CHECKPOINT_PATIENCE, checkpoint).await.context("mongod does not finish a checkpoint")??;
+        forget_dropped(&mut found).await?;
     }
     // A scan may take long, and the member may have been rebuilt meanwhile.
     let rescan = move || found.iter().filter_map(|damage| files().rescan(damage).transpose()).collect();
@@ -50,6 +52,28 @@ pub(super) async fn check(server: Server) -> Result<Option<String>> {
         None => findings::clear(FindingReason::DataDamaged)?,
     }
     Ok(message)
+}
+
+/// The metadata keeps the entry of a dropped collection or index for as long as an older transaction could have seen it,
+/// and then until its page next changes. So such a file is missing only if mongod's catalog has it.
+async fn forget_dropped(found: &mut Vec<Damage>) -> Result<()> {
+    let may_be_dropped = |damage: &Damage| {
+        damage.offset.is_none()
+            && ["collection-", "index-", "internal-"].iter().any(|stem| damage.file.starts_with(stem))
+    };
+    if !found.iter().any(may_be_dropped) {
+        return Ok(());
+    }
+    let admin = client::local().await?.database("admin");
+    let mut entries =
+        admin.aggregate([doc! {"$listCatalog": {}}, doc! {"$project": {"ident": 1, "idxIdent": 1}}]).await?;
+    let mut files = BTreeSet::new();
+    while let Some(entry) = entries.try_next().await? {
+        let indexes = entry.get_document("idxIdent").into_iter().flat_map(|indexes| indexes.values());
+        files.extend(indexes.chain(entry.get("ident")).filter_map(|ident| Some(format!("{}.wt", ident.as_str()?))));
+    }
+    found.retain(|damage| !may_be_dropped(damage) || files.contains(&damage.file));
+    Ok(())
 }
 
 /// A crash can leave a file's metadata behind its blocks, so what is found then is checked again once mongod runs.

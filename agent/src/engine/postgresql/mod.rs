@@ -13,6 +13,7 @@ mod pages;
 pub(crate) mod pool;
 mod remote;
 mod replica;
+mod search_paths;
 mod server;
 mod session;
 mod starting;

@@ -8,6 +8,7 @@ use std::{
     collections::HashMap,
     fs::{self, File},
     io::{self, ErrorKind, Read, Write},
+    ops::RangeInclusive,
     path::{Path, PathBuf},
 };
 
@@ -62,6 +63,7 @@ pub(super) fn take(bench: &Bench, data: &Path, line: &CopyId, term: Term, name: 
     // The backup lasts as long as this session, so it fails if the server stops or is promoted meanwhile.
     let session = bench.block_on(Session::local())?;
     bench.block_on(session.execute("select pg_backup_start($1, true)", &[&name])).context("starting the backup")?;
+    let recent = bench.block_on(pages::recent(&session))?;
     let Inventory { folders, bundles, size, stamps } = inventory(data)?;
     bench.progress(|progress| (progress.doing, progress.total) = ("copying the data".into(), size));
 
@@ -76,7 +78,7 @@ pub(super) fn take(bench: &Bench, data: &Path, line: &CopyId, term: Term, name: 
     };
     let numbered: Vec<_> = bundles.iter().enumerate().collect();
     let copied = bench.in_lanes(&numbered, |(number, files)| {
-        seal(*number, &|tar| files.iter().try_for_each(|file| append_file(bench, tar, data, file)))
+        seal(*number, &|tar| files.iter().try_for_each(|file| append_file(bench, tar, data, file, &recent)))
     });
     if let Some(page) = copied.as_ref().err().and_then(BadPage::behind) {
         bail!(bench.block_on(pages::report(page))?);
@@ -163,13 +165,19 @@ fn inventory(data: &Path) -> Result<Inventory> {
 }
 
 /// A file may grow, shrink or go while it is read. Replay puts each of those right.
-fn append_file(bench: &Bench, tar: &mut Builder<&mut dyn Write>, data: &Path, path: &Path) -> Result<()> {
+fn append_file(
+    bench: &Bench,
+    tar: &mut Builder<&mut dyn Write>,
+    data: &Path,
+    path: &Path,
+    recent: &RangeInclusive<u64>,
+) -> Result<()> {
     let file = match File::open(data.join(path)) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
         other => other?,
     };
     let size = file.metadata()?.len();
-    let contents = Counted { bench, inner: Verified::new(file, path) }.chain(io::repeat(0)).take(size);
+    let contents = Counted { bench, inner: Verified::new(file, path, recent) }.chain(io::repeat(0)).take(size);
     let appended = tar.append_data(&mut header(EntryType::Regular, size), path, contents);
     appended.with_context(|| format!("copying {}", path.display()))
 }

@@ -7,7 +7,7 @@ use tokio_postgres::error::SqlState;
 use crate::{
     archive::worker::Inconclusive,
     engine::postgresql::{
-        Installation,
+        Installation, search_paths,
         session::{Session, lossy, plainly, tersely},
     },
 };
@@ -26,18 +26,6 @@ const CHECK_TABLE: &str =
     "select 'block ' || blkno || ': ' || msg from verify_heapam($1::oid, check_toast => true) limit 1";
 /// With `$2`, it also looks for each of the table's rows in the index.
 const CHECK_INDEX: &str = "select '' from bt_index_check($1::oid, $2::bool) as checked where checked is null";
-/// Maintenance commands run an index's functions with only pg_catalog in the search path, so a function that calls another
-/// without its schema fails. This gives each the path that its users are likely to have had.
-const PIN_SEARCH_PATHS: &str = "do $$ declare statement text; begin
-    for statement in
-        select format('alter routine %s set search_path = %s, public, %s', pg_proc.oid::regprocedure, pronamespace::regnamespace,
-                      (select string_agg(quote_ident(nspname), ', ') from pg_namespace where nspname !~ '^pg_'))
-        from pg_proc join pg_language on pg_language.oid = prolang
-        where pg_proc.oid >= 16384 and lanname not in ('c', 'internal') and prokind = 'f'
-          and coalesce(array_to_string(proconfig, ' '), '') !~ 'search_path='
-          and exists (select from pg_depend where refclassid = 'pg_proc'::regclass and refobjid = pg_proc.oid
-                                              and classid = 'pg_class'::regclass)
-    loop execute statement; end loop; end $$";
 
 /// The first check that could not run, and how many could not.
 #[derive(Default)]
@@ -108,7 +96,7 @@ async fn prepare(database: &str) -> Result<Session> {
     // In a tenant's schema, a function of the tenant's could take the place of amcheck's.
     let install = "drop extension if exists amcheck cascade; create extension amcheck schema pg_catalog";
     session.run(&format!("set session_replication_role = replica; {install}")).await?;
-    session.run(PIN_SEARCH_PATHS).await?;
+    session.run(&search_paths::pin(&session).await?.0).await?;
     session.interpret_as_clients().await.map(|()| session)
 }
 

@@ -6,6 +6,7 @@ use anyhow::Result;
 use tokio_postgres::error::SqlState;
 
 use crate::engine::postgresql::{
+    search_paths,
     session::{Session, plainly},
     unprivileged,
 };
@@ -80,6 +81,29 @@ pub(super) async fn dependents(inside: &Session, libraries: &BTreeSet<String>) -
 
 pub(super) async fn name_of(inside: &Session, relation: u32) -> Result<String> {
     Ok(inside.texts("select $1::oid::regclass::text", &[&relation]).await?.concat())
+}
+
+/// Rebuilds an index. The inner error is PostgreSQL's refusal.
+pub(super) async fn reindex(inside: &Session, name: &str) -> Result<Result<(), tokio_postgres::Error>> {
+    let (statement, not_found) = (
+        format!("reindex index {name};"),
+        [SqlState::UNDEFINED_FUNCTION, SqlState::UNDEFINED_TABLE, SqlState::UNDEFINED_OBJECT],
+    );
+    match inside.batch_execute(&statement).await {
+        Err(error) if error.code().is_some_and(|code| not_found.contains(code)) => {
+            let (pin, unpin) = search_paths::pin(inside).await?;
+            Ok(inside.batch_execute(&[pin, statement, unpin].concat()).await)
+        }
+        outcome => Ok(outcome),
+    }
+}
+
+/// Whether a prepared transaction has a lock on an index's table, which only a client can release.
+pub(super) async fn is_held_by_prepared(inside: &Session, index: u32) -> Result<bool> {
+    let query =
+        "select '' from pg_locks join pg_index on relation = indrelid join pg_database on pg_database.oid = database
+                 where indexrelid = $1 and pid is null and datname = current_database()";
+    Ok(!inside.texts(query, &[&index]).await?.is_empty())
 }
 
 /// Whether a partition holds rows outside its bounds.

@@ -21,6 +21,8 @@ pub(super) struct Fault {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) enum Subject {
     InvalidIndex(u32),
+    /// An index that is invalid until a prepared transaction lets it be rebuilt.
+    LockedIndex(u32),
     MisplacedRows(u32),
     /// Something that happened to the database at this time.
     Event(Time),
@@ -34,9 +36,20 @@ impl Fault {
     async fn persists(&self) -> Result<bool> {
         match self.subject {
             Subject::Event(at) => Ok(Utc::now() < at + NOTICE),
-            Subject::InvalidIndex(oid) => {
-                let query = "select '' from pg_index where indexrelid = $1 and not indisvalid";
-                Ok(!catalog::enter(&self.database).await?.texts(query, &[&oid]).await?.is_empty())
+            Subject::InvalidIndex(oid) | Subject::LockedIndex(oid) => {
+                let (inside, query) = (
+                    catalog::enter(&self.database).await?,
+                    "select '' from pg_index where indexrelid = $1 and not indisvalid",
+                );
+                let is_invalid = !inside.texts(query, &[&oid]).await?.is_empty();
+                if !is_invalid
+                    || self.subject != Subject::LockedIndex(oid)
+                    || catalog::is_held_by_prepared(&inside, oid).await?
+                {
+                    return Ok(is_invalid);
+                }
+                inside.interpret_as_clients().await?;
+                Ok(catalog::reindex(&inside, &catalog::name_of(&inside, oid).await?).await?.is_err())
             }
             Subject::MisplacedRows(oid) => catalog::has_misplaced_rows(&self.database, oid).await,
         }

@@ -203,18 +203,24 @@ async fn rebuild(
             record.faults.push(Fault::new(database, fault.0, &format!("partition {name} {}", fault.1)));
             continue;
         }
-        let Err(error) = inside.batch_execute(&format!("reindex index {name}")).await else { continue };
-        let Some(code) =
-            error.code().map(|code| code.code()).filter(|code| !TRANSIENT.iter().any(|class| code.starts_with(class)))
-        else {
-            return Err(plainly(error).context(format!("cannot rebuild the index {name} of database {database}")));
+        let (subject, cause) = if catalog::is_held_by_prepared(inside, oid).await? {
+            let cause =
+                "is locked by a prepared transaction, so queries do not use it. It is rebuilt once that has ended";
+            (Subject::LockedIndex(oid), cause.to_owned())
+        } else {
+            let Err(error) = catalog::reindex(inside, &name).await? else { continue };
+            let code = error.code().map(|code| code.code());
+            let Some(code) = code.filter(|code| !TRANSIENT.iter().any(|class| code.starts_with(class))) else {
+                return Err(plainly(error).context(format!("cannot rebuild the index {name} of database {database}")));
+            };
+            // PostgreSQL's message is left out, as an index's expression can put a row's values into it.
+            let cause = format!(
+                "could not be rebuilt (SQLSTATE {code}), so queries no longer use it; run REINDEX INDEX on it to see why, fix \
+                 that, and run it again"
+            );
+            (Subject::InvalidIndex(oid), cause)
         };
-        // PostgreSQL's message is left out, as an index's expression can put a row's values into it.
-        let message = format!(
-            "index {name} could not be rebuilt (SQLSTATE {code}), so queries no longer use it; run REINDEX INDEX on it to see \
-             why, fix that, and run it again"
-        );
-        record.faults.push(Fault::new(database, Subject::InvalidIndex(oid), &message));
+        record.faults.push(Fault::new(database, subject, &format!("index {name} {cause}")));
         record.save(session).await?;
         inside.run(&format!("update pg_index set indisvalid = false where indexrelid = {oid}")).await?;
     }

@@ -5,6 +5,7 @@ mod reader;
 use std::{
     fs::File,
     io::{self, BufRead, ErrorKind},
+    ops::RangeInclusive,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -16,6 +17,7 @@ use tokio::{
     task::JoinSet,
     time::{Instant, timeout},
 };
+use tokio_postgres::types::PgLsn;
 use walkdir::WalkDir;
 
 use self::reader::RelationFile;
@@ -53,7 +55,7 @@ async fn owner(page: &BadPage) -> Result<String> {
 }
 
 /// The first bad page in a data directory. It ends early, with an error, once `is_cancelled`.
-fn scan(data: &Path, is_cancelled: impl Fn() -> bool) -> Result<Option<BadPage>> {
+fn scan(data: &Path, recent: &RangeInclusive<u64>, is_cancelled: impl Fn() -> bool) -> Result<Option<BadPage>> {
     let known = secrets::read(LAST_FOUND).ok().and_then(|text| serde_json::from_str::<BadPage>(&text).ok());
     if let Some(known) = known.filter(|known| known.persists(data)) {
         return Ok(Some(known));
@@ -62,7 +64,7 @@ fn scan(data: &Path, is_cancelled: impl Fn() -> bool) -> Result<Option<BadPage>>
         let entry = entry?;
         let path = entry.path().strip_prefix(data).ok().filter(|path| RelationFile::parse(path).is_some());
         let Some(path) = path else { return Ok(()) };
-        let mut file = Verified::new(File::open(entry.path())?, path);
+        let mut file = Verified::new(File::open(entry.path())?, path, recent);
         while let count @ 1.. = file.fill_buf()?.len() {
             if is_cancelled() {
                 return Err(ErrorKind::Interrupted.into());
@@ -83,30 +85,28 @@ fn scan(data: &Path, is_cancelled: impl Fn() -> bool) -> Result<Option<BadPage>>
     Ok(None)
 }
 
-/// Reads every page, and records or clears the finding. Dropping the future ends the scan.
-pub(super) async fn verify(data: PathBuf) -> Result<()> {
-    let mut found = find(data.clone()).await?;
-    if found.is_some() && findings::all().iter().all(|finding| finding.reason != DataDamaged) {
-        // Replay mends a page that a crash or a clone has torn, but only in memory until the next checkpoint.
-        if let Ok(session) = Session::local().await {
-            session.run("checkpoint").await?;
-        }
-        found = find(data).await?;
-    }
-    match found {
-        Some(page) => report(&page).await.map(drop),
-        None => findings::clear(DataDamaged),
-    }
+/// The WAL since the last checkpoint or restartpoint. It has a full image of each page that it changes, so such a page is
+/// no damage if a clone or a crash has torn it: replay has mended it in memory, and the next checkpoint writes that.
+pub(super) async fn recent(session: &Session) -> Result<RangeInclusive<u64>> {
+    let query = "select redo_lsn, case when pg_is_in_recovery() then pg_last_wal_replay_lsn() else pg_current_wal_insert_lsn() end
+                 from pg_control_checkpoint()";
+    let row = session.query_one(query, &[]).await?;
+    Ok(u64::from(row.try_get::<_, PgLsn>(0)?) + 1..=row.try_get::<_, PgLsn>(1)?.into())
 }
 
-async fn find(data: PathBuf) -> Result<Option<BadPage>> {
+/// Reads every page, and records or clears the finding. Dropping the future ends the scan.
+pub(super) async fn verify(data: PathBuf) -> Result<()> {
+    let recent = recent(&Session::local().await?).await?;
     let (sender, found) = oneshot::channel();
     // Not `spawn_blocking`, whose tasks the agent would wait for as it exits.
     std::thread::spawn(move || {
-        let found = scan(&data, || sender.is_closed());
+        let found = scan(&data, &recent, || sender.is_closed());
         let _ = sender.send(found);
     });
-    found.await?
+    match found.await?? {
+        Some(page) => report(&page).await.map(drop),
+        None => findings::clear(DataDamaged),
+    }
 }
 
 /// Verifies the pages between backups: when the server has met a bad one, in a query or as it sent a clone, and while

@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{self, BufRead, Read},
+    ops::RangeInclusive,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
     thread,
@@ -35,6 +36,8 @@ pub(super) struct RelationFile {
     pub(super) database: Option<u32>,
     pub(super) filenode: u32,
     first_block: u32,
+    /// It is a free space map or a visibility map.
+    is_map: bool,
 }
 
 impl RelationFile {
@@ -48,7 +51,8 @@ impl RelationFile {
         let (fork, segment) = name.split_once('.').unwrap_or((name, "0"));
         let filenode = ["_fsm", "_vm", "_init"].iter().find_map(|suffix| fork.strip_suffix(suffix)).unwrap_or(fork);
         let first_block = segment.parse::<u32>().ok()?.checked_mul(SEGMENT_PAGES)?;
-        Some(Self { database, filenode: filenode.parse().ok()?, first_block })
+        let is_map = ["_fsm", "_vm"].iter().any(|suffix| fork.ends_with(suffix));
+        Some(Self { database, filenode: filenode.parse().ok()?, first_block, is_map })
     }
 }
 
@@ -61,29 +65,37 @@ impl BadPage {
     /// Whether the page is still there, and still fails.
     pub(super) fn persists(&self, data: &Path) -> bool {
         let offset = u64::from(self.block % SEGMENT_PAGES) * PAGE as u64;
-        File::open(data.join(&self.file)).and_then(|file| stays_bad(&file, offset, self.block)).unwrap_or(false)
+        File::open(data.join(&self.file))
+            .and_then(|file| stays_bad(&file, offset, self.block, &mut [0; PAGE]))
+            .unwrap_or(false)
     }
 }
 
-fn stays_bad(file: &File, offset: u64, block: u32) -> io::Result<bool> {
-    let mut page = [0; PAGE];
+/// Reads a page again, into `page`.
+fn stays_bad(file: &File, offset: u64, block: u32, page: &mut [u8; PAGE]) -> io::Result<bool> {
     for pause in REREADS {
         thread::sleep(pause);
-        match file.read_exact_at(&mut page, offset) {
+        match file.read_exact_at(page, offset) {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(false),
-            Ok(()) if is_sound(&page, block) => return Ok(false),
+            Ok(()) if is_sound(page, block) => return Ok(false),
             other => other?,
         }
     }
     Ok(true)
 }
 
-/// A file's contents, which end with an error at a [`BadPage`]. A page that was only half written when it was read is
-/// passed on as it is, since the WAL has a full image of it.
+/// The position in the WAL of a page's last change.
+fn lsn(page: &[u8; PAGE]) -> u64 {
+    let half = |at: usize| u64::from(u32::from_ne_bytes([page[at], page[at + 1], page[at + 2], page[at + 3]]));
+    half(0) << 32 | half(4)
+}
+
+/// A file's contents, which end with an error at a [`BadPage`].
 pub(in crate::engine::postgresql) struct Verified<'a> {
     file: File,
     path: &'a Path,
-    first_block: Option<u32>,
+    name: Option<RelationFile>,
+    recent: &'a RangeInclusive<u64>,
     buffer: Vec<u8>,
     /// Where in the file the buffer begins, and how much of the buffer has been consumed.
     offset: u64,
@@ -91,20 +103,24 @@ pub(in crate::engine::postgresql) struct Verified<'a> {
 }
 
 impl<'a> Verified<'a> {
-    /// `path` is the file's, relative to the data directory.
-    pub(in crate::engine::postgresql) fn new(file: File, path: &'a Path) -> Self {
-        let first_block = RelationFile::parse(path).map(|name| name.first_block);
-        Self { file, path, first_block, buffer: Vec::with_capacity(BUFFER), offset: 0, consumed: 0 }
+    /// `path` is the file's, relative to the data directory. `recent` is the [WAL since the last checkpoint](super::recent).
+    pub(in crate::engine::postgresql) fn new(file: File, path: &'a Path, recent: &'a RangeInclusive<u64>) -> Self {
+        let (name, buffer) = (RelationFile::parse(path), Vec::with_capacity(BUFFER));
+        Self { file, path, name, recent, buffer, offset: 0, consumed: 0 }
     }
 
-    fn verify(&self) -> io::Result<()> {
+    fn verify(&mut self) -> io::Result<()> {
         // A file that was caught half-way through growing by a page is new from there on, and so is in the WAL.
-        let Some(first_block) = self.first_block.filter(|_| self.offset.is_multiple_of(PAGE as u64)) else {
-            return Ok(());
-        };
-        for (offset, page) in (self.offset..).step_by(PAGE).zip(self.buffer.as_chunks().0) {
-            let block = first_block.wrapping_add((offset / PAGE as u64) as u32);
-            if !is_sound(page, block) && stays_bad(&self.file, offset, block)? {
+        let Some(name) = self.name.as_ref().filter(|_| self.offset.is_multiple_of(PAGE as u64)) else { return Ok(()) };
+        for (offset, page) in (self.offset..).step_by(PAGE).zip(self.buffer.as_chunks_mut().0) {
+            let block = name.first_block.wrapping_add((offset / PAGE as u64) as u32);
+            if is_sound(page, block) || !stays_bad(&self.file, offset, block, page)? {
+                continue;
+            }
+            if name.is_map {
+                // A crash can tear a map's page, as its changes are not logged in full. The server takes it for empty too.
+                page.fill(0);
+            } else if !self.recent.contains(&lsn(page)) {
                 return Err(io::Error::other(BadPage { file: self.path.to_owned(), block }));
             }
         }
@@ -170,16 +186,23 @@ mod tests {
     #[test]
     fn a_file_reads_whole_or_fails_at_its_first_bad_page() {
         let (mut bytes, path): (Vec<u8>, _) = ((0..40).flat_map(|n| page(SEGMENT_PAGES + n)).collect(), "base/5/9.1");
-        let read = |bytes: &[u8]| {
+        let read_as = |bytes: &[u8], path: &str, recent| {
             let file = tempfile::tempfile()?;
             file.write_all_at(bytes, 0)?;
             let mut copy = Vec::new();
-            Verified::new(file, Path::new(path)).read_to_end(&mut copy)?;
+            Verified::new(file, Path::new(path), &recent).read_to_end(&mut copy)?;
             anyhow::Ok(copy)
         };
+        let read = |bytes: &[u8]| read_as(bytes, path, 0..=9);
         assert!(read(&bytes).unwrap() == bytes);
         bytes[33 * PAGE + 100] ^= 1;
         let error = read(&bytes).unwrap_err().context("copying");
         assert_eq!(BadPage::behind(&error), Some(&BadPage { file: path.into(), block: SEGMENT_PAGES + 33 }));
+
+        let changed_at = 0x0101_0101_0101_0101;
+        assert!(read_as(&bytes, path, changed_at..=changed_at).unwrap() == bytes, "the WAL has that page");
+        let map = read_as(&bytes, "base/5/9_vm.1", 0..=9).unwrap();
+        bytes[33 * PAGE..34 * PAGE].fill(0);
+        assert!(map == bytes);
     }
 }

@@ -21,8 +21,10 @@ pub(super) fn parse(output: &str) -> Entries {
                 }
             }
             _ => {
-                // Shoal keeps a User's UID in its role's comment, and a copy has Users of its own.
-                for line in text.lines().filter(|line| is_statement(line) && !line.contains(" IS 'shoal user ")) {
+                // In the comments of its own roles Shoal keeps a User's UID and the image's ICU, and a copy has its own.
+                let is_shoals =
+                    |line: &str| line.contains(" IS 'shoal user ") || line.starts_with("COMMENT ON ROLE shoal_");
+                for line in text.lines().filter(|line| is_statement(line) && !is_shoals(line)) {
                     add(&mut entries, format!("roles: {line}"), "present");
                 }
             }

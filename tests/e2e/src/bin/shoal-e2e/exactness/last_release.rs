@@ -29,7 +29,7 @@ async fn the_last_releases_archives_restore_exactly(tenant: &Tenant, engine: Eng
     let seed = *seeds.start();
     match engine {
         Engine::PostgreSQL => check(tenant, &Postgres { seeds, from: PostgresImage::V17, members: 1 }, seed).await,
-        Engine::MongoDB => check(tenant, &MongoOracle { seeds, version: 7, members: 1 }, seed).await,
+        Engine::MongoDB => check(tenant, &MongoOracle { seeds, version: 7, members: 3 }, seed).await,
         Engine::Valkey | Engine::Redis => check(tenant, &KeyValue { engine, seeds }, seed).await,
     }
 }

@@ -29,6 +29,12 @@ const RANGES: &str = "create table ranges (word text) partition by range (word);
     create index on late ((modest()));
     insert into ranges values (chr(8385))";
 
+/// An index whose function calls another without its schema.
+const NESTED: &str = "create function inner_word(word text) returns text immutable return word;
+    create function outer_word(word text) returns text immutable language plpgsql set search_path = public
+        as 'begin return inner_word(word); end';
+    create index on words (outer_word(word)); alter function outer_word reset search_path";
+
 fn german(members: usize) -> Value {
     json!({"members": members, "databases": [{"name": "app", "locale": "de-DE"}]})
 }
@@ -115,11 +121,15 @@ async fn a_restore_or_an_upgrade_onto_another_icu_rebuilds_the_indexes_first(ten
     let eighteen = images::release(tenant, "eighteen", "18.6", &images::eighteen_on_debian(&tenant.lab).await?).await?;
     let plan = json!({"releases": [debian(tenant).await?, eighteen], "failureTimeout": "10s", "finalBackup": false});
     tenant.publish_backed_plan(json!({}), plan).await?;
-    let db = tenant.start_backed("orders", german(1)).await?;
-    db.execute(&format!("{WORDS}; {TWINS}; {RANGES}")).await?;
+    let mut spec = german(1);
+    spec["parameters"] = json!({"max_prepared_transactions": "2"});
+    let db = tenant.start_backed("orders", spec).await?;
+    db.execute(&format!("{WORDS}; {TWINS}; {RANGES}; {NESTED}; create table held (word text primary key)")).await?;
+    db.execute("begin; insert into held values ('a'); prepare transaction 'open'").await?;
     ensure_eq!(db.admin("orders-1", &[LOOKUPS]).await?, ON_DEBIAN);
     db.await_condition("Archiving=True").await?;
     db.back_up("debian").await?;
+    db.execute("commit prepared 'open'").await?;
 
     let restore = async {
         let plan =
@@ -131,10 +141,13 @@ async fn a_restore_or_an_upgrade_onto_another_icu_rebuilds_the_indexes_first(ten
         ensure_eq!(answer(&session, "select count(*) from twins where letter = chr(42958)").await?, "2");
         check_mentions(
             &clone.await_condition("DataIntact=False/IndexMismatch").await?,
-            &["public.twins_differ", "public.late holds rows"],
+            &["public.twins_differ", "public.late holds rows", "public.held_pkey is locked"],
         )?;
         session.batch_execute("truncate twins, ranges; reindex index twins_differ").await?;
+        session.batch_execute("commit prepared 'open'").await?;
         clone.await_condition("DataIntact=True").await?;
+        ensure_eq!(answer(&session, "select count(*) from pg_index where not indisvalid").await?, "0");
+        ensure_eq!(answer(&session, "select count(proconfig) from pg_proc where proname = 'outer_word'").await?, "0");
         clone.await_everywhere(2, LOOKUPS, ON_CONDA).await
     };
     let upgrade = async {

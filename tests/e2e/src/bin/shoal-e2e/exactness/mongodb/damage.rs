@@ -72,6 +72,10 @@ async fn find_bad_block(tenant: &Tenant, version: u32) -> Result<()> {
     check_mentions(&failure.to_string(), &[&file, "bad block"])?;
     step("back up", is_found()).await?;
     step("repair again", repair("repaired-again")).await?;
+    db.shell(&member, "cd /var/lib/shoal && mv mongodb/$1 aside", &[&file]).await?;
+    verify("missing").await?;
+    check_mentions(&db.await_condition("DataIntact=False/DataDamaged").await?, &[&file, "is missing"])?;
+    db.shell(&member, "cd /var/lib/shoal && mv aside mongodb/$1", &[&file]).await?;
     db.back_up("sound").await?;
 
     restart(&db).await?;
