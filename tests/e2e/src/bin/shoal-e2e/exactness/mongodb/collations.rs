@@ -101,7 +101,9 @@ async fn restore_in_place(db: &Db, backup: &str) -> Result<()> {
 /// The right index could hold only one of the two, so a copy keeps the wrong one and says so.
 async fn keep_colliding_documents(victim: &Db, plan: &str) -> Result<()> {
     let source = json!({"databaseRef": {"name": victim.name}});
-    let copy = victim.tenant.start("colliding", plan, json!({"source": source})).await?;
+    let copy = victim.tenant.db("colliding");
+    copy.apply(json!({"plan": plan, "members": 1, "source": source})).await?;
+    copy.await_condition("Ready=True/IndexMismatch").await?;
     let shop = shop(&copy).await?;
     for id in ["Bob", "bob"] {
         ensure_eq!(look_up(&shop, "people", id).await?.as_deref(), Some(id));
