@@ -43,8 +43,13 @@ async fn a_drill_finds_a_bad_page_in_the_last_releases_backup(tenant: &Tenant) -
         db.await_condition("Archiving=True").await?;
         db.stock(5_000).await?;
         db.execute("create index by_hash on fish using hash (id)").await?;
+        let file =
+            db.admin("orders-1", &["vacuum fish", "checkpoint", "select pg_relation_filepath('by_hash')"]).await?;
+        db.shell("orders-1", "cd /var/lib/shoal && cp pgdata/$1 sound", &[&file]).await?;
         db.damage("orders-1", "by_hash").await?;
-        db.back_up("rotten").await.map(|_| db)
+        db.back_up("rotten").await?;
+        // The Rollout clones this member, so only the backup keeps the bad page.
+        db.shell("orders-1", "cd /var/lib/shoal && dd if=sound of=pgdata/$1 conv=notrunc", &[&file]).await.map(|_| db)
     };
     let db = before_upgrading(tenant, before).await?;
     roll_out_agent(tenant, &text(&db.status().await?["release"])).await?;
