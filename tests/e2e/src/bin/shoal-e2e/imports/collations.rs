@@ -122,7 +122,8 @@ async fn a_restore_or_an_upgrade_onto_another_icu_rebuilds_the_indexes_first(ten
     let plan = json!({"releases": [debian(tenant).await?, eighteen], "failureTimeout": "10s", "finalBackup": false});
     tenant.publish_backed_plan(json!({}), plan).await?;
     let mut spec = german(1);
-    spec["parameters"] = json!({"max_prepared_transactions": "2"});
+    let parameters = json!({"max_prepared_transactions": "2"});
+    spec["parameters"] = parameters.clone();
     let db = tenant.start_backed("orders", spec).await?;
     db.execute(&format!("{WORDS}; {TWINS}; {RANGES}; {NESTED}; create table held (word text primary key)")).await?;
     db.execute("begin; insert into held values ('a'); prepare transaction 'open'").await?;
@@ -135,7 +136,8 @@ async fn a_restore_or_an_upgrade_onto_another_icu_rebuilds_the_indexes_first(ten
         let plan =
             tenant.publish_plan("conda", json!({"objectStore": tenant.own("store"), "finalBackup": false})).await?;
         let clone = tenant.db("clone");
-        clone.apply(json!({"plan": plan, "members": 2, "source": {"backupRef": {"name": "debian"}}})).await?;
+        let source = json!({"backupRef": {"name": "debian"}});
+        clone.apply(json!({"plan": plan, "members": 2, "source": source, "parameters": parameters})).await?;
         let session = clone.connect(Route::ReadWrite).await?;
         ensure_eq!(answer(&session, LOOKUPS).await?, ON_CONDA);
         ensure_eq!(answer(&session, "select count(*) from twins where letter = chr(42958)").await?, "2");

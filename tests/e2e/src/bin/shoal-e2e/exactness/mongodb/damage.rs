@@ -27,9 +27,10 @@ async fn mongodb_8_reports_a_bad_block_from_a_check_a_backup_and_a_crash(tenant:
 #[e2e(Full, Namespace)]
 async fn mongodb_hands_over_from_a_damaged_primary_and_rebuilds_it(tenant: &Tenant) -> Result<()> {
     let db = start(tenant, "orders", &offer(tenant).await?, json!({"members": 3})).await?;
-    let (primary, file) = (db.leader().await?, fill(&db).await?);
-    let data = shop(&db).await?;
-    run(&data.client().database("admin"), doc! {"fsync": 1}).await?;
+    fill(&db).await?;
+    db.operate(json!({"restart": {}})).await?;
+    db.await_whole(3).await?;
+    let (primary, file) = (db.leader().await?, leaders_file(&db).await?);
     let hash = async || anyhow::Ok(run(&shop(&db).await?, doc! {"dbHash": 1}).await?.get_str("md5")?.to_owned());
     let before = hash().await?;
     db.shell(&primary, SWAP, &[&file]).await?;
@@ -49,7 +50,8 @@ async fn mongodb_hands_over_from_a_damaged_primary_and_rebuilds_it(tenant: &Tena
 /// The Database has one member, so that Shoal has no sound one to replace it from.
 async fn find_bad_block(tenant: &Tenant, version: u32) -> Result<()> {
     let db = start(tenant, "orders", &offer(tenant).await?, json!({"version": version})).await?;
-    let (member, file) = (db.leader().await?, step("fill", fill(&db)).await?);
+    step("fill", fill(&db)).await?;
+    let (member, file) = (db.leader().await?, leaders_file(&db).await?);
     restart(&db).await?;
     let swap = async || db.shell(&member, SWAP, &[&file]).await.map(drop);
     let verify = async |id: &str| tenant.patch("Member", &member, json!({"spec": {"verify": id}})).await;
@@ -84,13 +86,15 @@ async fn find_bad_block(tenant: &Tenant, version: u32) -> Result<()> {
     step("crash", is_found()).await
 }
 
-/// Returns the name of the file that holds the documents.
-async fn fill(db: &Db) -> Result<String> {
+async fn fill(db: &Db) -> Result<()> {
     let noise = || (0..64).map(|_| format!("{:x}", rand::random::<u64>())).collect::<String>();
     let documents: Vec<Document> = (0..4000).map(|id| doc! {"_id": id, "noise": noise()}).collect();
-    let shop = shop(db).await?;
-    run(&shop, doc! {"insert": "orders", "documents": documents}).await?;
-    let statistics = run(&shop, doc! {"collStats": "orders"}).await?;
+    run(&shop(db).await?, doc! {"insert": "orders", "documents": documents}).await.map(drop)
+}
+
+/// The name of the file that holds the documents on the leader.
+async fn leaders_file(db: &Db) -> Result<String> {
+    let statistics = run(&shop(db).await?, doc! {"collStats": "orders"}).await?;
     let table = statistics.get_document("wiredTiger")?.get_str("uri")?.rsplit(':').next().unwrap_or_default();
     Ok(format!("{table}.wt"))
 }
