@@ -10,7 +10,7 @@ use shoal_lab::Engine;
 use shoal_testkit::{Binding, Database, Ledger, Route, Session};
 use tokio_postgres::Client;
 
-use crate::{Tenant, check_condition, ensure_eq, items, name_of, text, until};
+use crate::{Tenant, check_condition, check_mentions, ensure_eq, items, name_of, text, until};
 
 #[derive(Clone)]
 pub struct Db {
@@ -192,6 +192,16 @@ impl Db {
         until(&format!("{route:?} shows the notes {notes:?}"), || async {
             ensure_eq!(self.binding().await?.session(route).await?.notes().await?, notes);
             Ok(())
+        })
+        .await
+    }
+
+    /// Waits until a new connection to the read-only Service reaches a replica. That Service leads to the leader while
+    /// there is no replica, and kube-proxy takes up to a second to act on a changed EndpointSlice.
+    pub async fn await_replica_route(&self) -> Result<()> {
+        until(&format!("{}-ro leads to a replica", self.name), || async {
+            let refusal = self.session(Route::ReadOnly).await?.followers().await.err();
+            check_mentions(&format!("{:#}", refusal.context("it leads to the leader")?), &["does not lead"])
         })
         .await
     }

@@ -132,6 +132,7 @@ async fn prometheus_answers_the_dashboard_and_alerts_on_a_full_volume(tenant: &T
     prometheus.await_some(&format!(r#"shoal_member_role{{role="leader", pod="{leader}"}}"#)).await?;
     let lag = format!(r#"shoal_replica_lag_seconds{{replica="{replica}"}}"#);
     // Its agent resumes a paused replay, but knows nothing of a lock that holds it up.
+    db.await_replica_route().await?;
     let reader = db.connect(shoal_testkit::Route::ReadOnly).await?;
     db.write("first").await?;
     db.await_notes(shoal_testkit::Route::ReadOnly, &["first"]).await?;

@@ -35,6 +35,7 @@ pub async fn scale(db: &Db, members: usize) -> Result<()> {
     db.edit(json!({"members": members})).await?;
     db.await_whole(members).await?;
     if members > 1 {
+        db.await_replica_route().await?;
         db.await_notes(Route::ReadOnly, &[NOTE]).await?;
         let refused = db.session(Route::ReadOnly).await?.add_note("on-a-replica").await.is_err();
         ensure!(refused, "the read-only Service took a write");

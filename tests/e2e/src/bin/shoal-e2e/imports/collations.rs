@@ -78,6 +78,7 @@ async fn a_rollout_to_another_icu_serves_no_index_that_is_out_of_order(tenant: &
     let others = db.members().await?;
     let kept = others.iter().find(|name| ![&leader, &moved].contains(name)).cloned().unwrap_or_default();
     db.await_endpoints(Route::ReadOnly, &[&kept]).await?;
+    db.await_replica_route().await?;
     let reader = db.connect(Route::ReadOnly).await?;
     ensure_eq!(answer(&reader, LOOKUPS).await?, ON_DEBIAN);
     until("the database without an ICU index has moved", || async {
