@@ -1,5 +1,5 @@
 //! A base backup that is one stream of named entries, for engines whose data is not copied file by file. The
-//! tar headers, and the choice of what to restore, are those of every engine.
+//! tar headers, the manifest and the choice of what to restore are those of every engine.
 
 use std::io::{Read, Write};
 

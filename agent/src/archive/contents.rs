@@ -43,7 +43,7 @@ impl Contents {
 }
 
 /// Stores what the base backup `name` saw. It is encrypted, since it has the names of a user's objects.
-pub(crate) fn store(bench: &Bench, line: &CopyId, name: &str, contents: &Contents) -> Result<()> {
+pub(super) fn store(bench: &Bench, line: &CopyId, name: &str, contents: &Contents) -> Result<()> {
     let (key, bytes) = (Item::Contents(name.to_owned()).key(line), serde_json::to_vec(contents)?);
     patiently(|| bench.archive.seal(&key, |out| Ok(out.write_all(&bytes)?))).map(drop)
 }

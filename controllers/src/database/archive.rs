@@ -142,12 +142,8 @@ pub(super) fn report(seen: &Observed, actions: &mut Actions<Database>) {
 }
 
 fn earlier_archives(seen: &Observed) -> Vec<EarlierArchive> {
-    let mut others: Vec<_> = seen.buckets.iter().filter(|bucket| bucket.spec.uid != seen.database.id()).collect();
-    others.sort_by_key(|bucket| std::cmp::Reverse(bucket.created()));
-    let restorable = others.into_iter().filter_map(|bucket| {
-        Some(EarlierArchive { uid: bucket.spec.uid.clone(), recoverable: *bucket.status.as_ref()?.windows.first()? })
-    });
-    restorable.take(MAX_WINDOWS).collect()
+    let describe = |(bucket, recoverable): (&Bucket, _)| EarlierArchive { uid: bucket.spec.uid.clone(), recoverable };
+    seen.earlier_buckets().map(describe).take(MAX_WINDOWS).collect()
 }
 
 fn archiving(seen: &Observed, roster: &Roster, bucket: Option<&Bucket>, is_covered: bool) -> Result<Note, Note> {

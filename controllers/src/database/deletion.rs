@@ -73,7 +73,7 @@ fn final_backup(seen: &Observed, now: Time, actions: &mut Actions<Database>) -> 
     }
     // An import that never finished has admitted no client, and no snapshot can be taken of it.
     let is_unbacked = bucket.status.as_ref().is_none_or(|status| status.windows.is_empty());
-    if is_unbacked && spec.setup.import.is_some() && !roster.traits().has(Feature::Log) {
+    if is_unbacked && roster.import_blocks_backups() {
         return Ok(());
     }
     // Nor can one be taken by an agent from before backups, which shows by saying nothing about the archive.

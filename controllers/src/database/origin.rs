@@ -124,9 +124,7 @@ pub(super) fn is_ignored(database: &Database, earlier: &Predecessor) -> bool {
 /// The archive of an earlier Database of this name, and its ObjectStore.
 fn predecessor(seen: &Observed, spec: &FormationSpec) -> Step<Option<(String, Predecessor)>> {
     let own_store = spec.archive.as_ref().map(|policy| &policy.object_store);
-    let others = seen.buckets.iter().filter(|bucket| bucket.spec.uid != seen.database.id());
-    let kept = others.filter_map(|bucket| Some((bucket, *bucket.status.as_ref()?.windows.first()?)));
-    let last = kept.max_by_key(|(bucket, _)| bucket.created());
+    let last = seen.earlier_buckets().next();
     // Its Plan had another store than this one's.
     if let Some((bucket, window)) = last.filter(|(bucket, _)| !bucket.spec.released)
         && let Some(store) = bucket.spec.object_store.as_ref().filter(|store| Some(*store) != own_store)

@@ -61,6 +61,11 @@ impl<'a> Roster<'a> {
         engines::traits(self.formation.spec.template.engine)
     }
 
+    /// Whether an import is under way on an engine without a log. An agent takes no snapshot of a part of an import.
+    pub fn import_blocks_backups(&self) -> bool {
+        self.formation.spec.setup.import.is_some() && !self.traits().has(engines::Feature::Log)
+    }
+
     /// The later major version that has taken over, until the Formation has adopted it.
     pub fn upgraded(&self) -> Option<&'a Build> {
         let (build, had) = (&self.register()?.upgrade.as_ref()?.build, &self.formation.spec.template);

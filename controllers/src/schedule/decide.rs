@@ -7,7 +7,6 @@ use shoal_api::{Backup, Bucket, Conditioned, Formation, READY, Time};
 use super::Observed;
 use crate::{
     backups::{self, Outcome},
-    engines::Feature,
     meta::Meta,
     runtime::{Actions, Verdict},
     timetable::Timetable,
@@ -63,8 +62,7 @@ fn needed(seen: &Observed, bucket: &Bucket, now: Time, actions: &mut Actions<For
     let line = register.lineage.as_ref()?;
     // While the log does not arrive, neither would the backup's.
     let flows = bucket.holding(READY).is_some() && roster.log_report()?.problem.is_none();
-    // An agent refuses to take a snapshot of a part of an import.
-    if !flows || (roster.formation.spec.setup.import.is_some() && !roster.traits().has(Feature::Log)) {
+    if !flows || roster.import_blocks_backups() {
         return None;
     }
     let own =

@@ -54,7 +54,7 @@ impl std::fmt::Display for Refusal {
 }
 
 /// The driver's own text for an error has the server's whole answer in it.
-fn briefly(error: Error) -> anyhow::Error {
+fn without_response(error: Error) -> anyhow::Error {
     match *error.kind {
         ErrorKind::Command(refused) => anyhow!(Refusal { code: refused.code, message: refused.message }),
         other => anyhow!("{other}"),
@@ -63,7 +63,7 @@ fn briefly(error: Error) -> anyhow::Error {
 
 /// Runs a command in a logical database, and fails too if its write did not reach the members that it asked for.
 pub(super) async fn run_in(client: &Client, database: &str, command: Document) -> Result<Document> {
-    let answer = client.database(database).run_command(command).await.map_err(briefly)?;
+    let answer = client.database(database).run_command(command).await.map_err(without_response)?;
     if let Ok(unmet) = answer.get_document("writeConcernError") {
         bail!("too few members have confirmed it: {}", unmet.get_str("errmsg").unwrap_or_default());
     }

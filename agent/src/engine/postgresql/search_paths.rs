@@ -3,7 +3,7 @@
 
 use anyhow::Result;
 
-use super::session::{Session, plainly};
+use super::session::{Session, without_detail};
 
 /// The statements that give each such function the search path that its users are likely to have had, and those that take
 /// it away again.
@@ -17,6 +17,6 @@ pub(super) async fn pin(session: &Session) -> Result<(String, String)> {
                 and exists (select from pg_depend where refclassid = 'pg_proc'::regclass and refobjid = pg_proc.oid
                                                     and classid = 'pg_class'::regclass)) as functions,
              (select string_agg(quote_ident(nspname), ', ') as others from pg_namespace where nspname !~ '^pg_') as schemas";
-    let row = session.query_one(query, &[]).await.map_err(plainly)?;
+    let row = session.query_one(query, &[]).await.map_err(without_detail)?;
     Ok((row.try_get(0)?, row.try_get(1)?))
 }

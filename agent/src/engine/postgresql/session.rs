@@ -78,9 +78,11 @@ impl Session {
     async fn shielded(database: &str, options: &str) -> Result<Self> {
         let overrides = match database {
             "postgres" => String::new(),
-            _ => Self::local().await.map_err(plainly)?.overrides(Some(database)).await?,
+            _ => Self::local().await.map_err(without_detail)?.overrides(Some(database)).await?,
         };
-        Self::connect(database, &format!("{overrides} {UNDISTURBED} {UNRECORDED} {options}")).await.map_err(plainly)
+        Self::connect(database, &format!("{overrides} {UNDISTURBED} {UNRECORDED} {options}"))
+            .await
+            .map_err(without_detail)
     }
 
     /// Options that undo every `ALTER DATABASE ... SET` of one database, or of all. They give each such setting the value
@@ -122,12 +124,12 @@ impl Session {
 
     /// Runs statements as one transaction.
     pub(super) async fn run(&self, statements: &str) -> Result<()> {
-        self.batch_execute(statements).await.map_err(plainly)
+        self.batch_execute(statements).await.map_err(without_detail)
     }
 
     /// The first column of a query, which gives text.
     pub(super) async fn texts(&self, query: &str, parameters: &[&(dyn ToSql + Sync)]) -> Result<Vec<String>> {
-        self.query(query, parameters).await.map_err(plainly)?.iter().map(|row| Ok(row.try_get(0)?)).collect()
+        self.query(query, parameters).await.map_err(without_detail)?.iter().map(|row| Ok(row.try_get(0)?)).collect()
     }
 }
 
@@ -145,11 +147,11 @@ pub(super) fn lossy(bytes: &[u8]) -> String {
 }
 
 /// Only the code of an error from a user's function, whose message can quote a row's values.
-pub(super) fn tersely(error: tokio_postgres::Error) -> anyhow::Error {
+pub(super) fn sqlstate_only(error: tokio_postgres::Error) -> anyhow::Error {
     error.code().map(|code| anyhow::anyhow!("SQLSTATE {}", code.code())).unwrap_or_else(|| error.into())
 }
 
 /// The server's message alone: its details may quote rows or statements.
-pub(super) fn plainly(error: tokio_postgres::Error) -> anyhow::Error {
+pub(super) fn without_detail(error: tokio_postgres::Error) -> anyhow::Error {
     error.as_db_error().map(|said| anyhow::anyhow!("{}", said.message())).unwrap_or_else(|| error.into())
 }

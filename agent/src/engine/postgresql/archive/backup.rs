@@ -15,7 +15,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use chrono::{SubsecRound, TimeDelta, Utc};
 use shoal_api::{CopyId, FindingReason, Position, Term};
-use shoal_archive::layout::{self, FORMAT, Item, Manifest};
+use shoal_archive::layout::{self, Item};
 use tar::{Builder, EntryType};
 use tokio_postgres::types::PgLsn;
 use walkdir::WalkDir;
@@ -23,8 +23,7 @@ use walkdir::WalkDir;
 use super::contents::{Reading, Stamp, record, stamp};
 use crate::{
     archive::{
-        bundle::header,
-        contents,
+        bundle::{self, Written, header},
         worker::{Bench, Finished, patiently},
     },
     engine::postgresql::{
@@ -96,8 +95,7 @@ pub(super) fn take(bench: &Bench, data: &Path, line: &CopyId, term: Term, name: 
     let replayed = session.query_one("select case when pg_is_in_recovery() then pg_last_wal_replay_lsn() end", &[]);
     let stop = bench.block_on(replayed)?.try_get::<_, Option<PgLsn>>(0)?.map_or(stop, |replayed| replayed.max(stop));
     let finished_at = Utc::now().trunc_subsecs(3) + TimeDelta::milliseconds(1);
-    let record = bench.block_on(record(&session, data, before, &stamps))?;
-    let has_contents = record.map(|record| contents::store(bench, line, name, &record)).transpose()?.is_some();
+    let contents = bench.block_on(record(&session, data, before, &stamps))?;
     objects.push(seal(objects.len(), &|tar| {
         for folder in &folders {
             tar.append_data(&mut header(EntryType::Directory, 0), folder, io::empty())?;
@@ -108,23 +106,9 @@ pub(super) fn take(bench: &Bench, data: &Path, line: &CopyId, term: Term, name: 
         Ok(())
     })?);
 
-    let (engine, version) = (bench.settings.engine, bench.settings.engine_version.clone());
     let start = timeline::start_of(&label).context("the backup's label has no start")?;
     let stop = Position { term, offset: stop.into() };
-    let manifest = Manifest {
-        format: FORMAT,
-        engine,
-        version,
-        finished_at,
-        start,
-        stop,
-        size,
-        objects,
-        memory: None,
-        has_contents,
-    };
-    patiently(|| bench.block_on(archive.store.write_json(&Item::Manifest(name.to_owned()).key(line), &manifest)))?;
-    bench.progress(|progress| progress.done = size);
+    bundle::conclude(bench, line, name, Written { objects, size, memory: None, contents }, start, stop, finished_at)?;
     Ok(Finished { end: stop, ..Default::default() })
 }
 

@@ -16,7 +16,7 @@ use tokio::time::sleep;
 use crate::{
     archive::{contents::Contents, worker::Inconclusive},
     engine::postgresql::{
-        session::{Session, lossy, plainly},
+        session::{Session, lossy, without_detail},
         wal::PAGE,
     },
 };
@@ -46,7 +46,7 @@ impl Reading {
             let read = async {
                 let inside = Session::inside(&database).await?;
                 inside.run(SETTINGS).await?;
-                let rows = inside.query(include_str!("contents.sql"), &[]).await.map_err(plainly)?;
+                let rows = inside.query(include_str!("contents.sql"), &[]).await.map_err(without_detail)?;
                 for row in rows {
                     let (name, file) = (lossy(row.try_get(0)?), row.try_get::<_, Option<&str>>(2)?.map(PathBuf::from));
                     objects.insert(format!("{name} of database {database}"), (row.try_get(1)?, file));

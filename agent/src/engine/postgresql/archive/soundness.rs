@@ -8,7 +8,7 @@ use crate::{
     archive::worker::Inconclusive,
     engine::postgresql::{
         Installation, search_paths,
-        session::{Session, lossy, plainly, tersely},
+        session::{Session, lossy, sqlstate_only, without_detail},
     },
 };
 
@@ -59,7 +59,7 @@ pub(super) async fn check_relations() -> Result<Option<Inconclusive>> {
                 continue;
             }
         };
-        for row in session.query(RELATIONS, &[]).await.map_err(plainly)? {
+        for row in session.query(RELATIONS, &[]).await.map_err(without_detail)? {
             let (oid, is_index, has_function): (u32, bool, bool) = (row.try_get(0)?, row.try_get(1)?, row.try_get(3)?);
             let name = format!("{} of database {database}", lossy(row.try_get(2)?));
             let mut checked = match is_index {
@@ -75,8 +75,8 @@ pub(super) async fn check_relations() -> Result<Option<Inconclusive>> {
             match checked.map(|found| found.into_iter().next()) {
                 Ok(None) => {}
                 Ok(Some(found)) => bail!("amcheck finds {name} damaged, in {}", found.try_get::<_, &str>(0)?),
-                Err(error) if is_damage(&error) => bail!("amcheck finds {name} damaged: {:#}", plainly(error)),
-                Err(error) => unchecked.add(&name, &tersely(error)),
+                Err(error) if is_damage(&error) => bail!("amcheck finds {name} damaged: {:#}", without_detail(error)),
+                Err(error) => unchecked.add(&name, &sqlstate_only(error)),
             }
         }
     }

@@ -7,7 +7,7 @@ use tokio_postgres::error::SqlState;
 
 use crate::engine::postgresql::{
     search_paths,
-    session::{Session, plainly},
+    session::{Session, without_detail},
     unprivileged,
 };
 
@@ -29,7 +29,7 @@ pub(super) struct Dependent {
 pub(super) async fn databases(session: &Session) -> Result<Vec<Database>> {
     // The limit -2 marks a database whose drop has begun.
     let query = "select datname::text, datallowconn, array[datcollate, datctype] from pg_database where datconnlimit <> -2 order by oid";
-    let rows = session.query(query, &[]).await.map_err(plainly)?;
+    let rows = session.query(query, &[]).await.map_err(without_detail)?;
     let read = |row: &tokio_postgres::Row| {
         Ok(Database { name: row.try_get(0)?, allows_connections: row.try_get(1)?, locales: row.try_get(2)? })
     };
@@ -50,7 +50,7 @@ pub(super) async fn missing(session: &Session, locales: &[String]) -> Result<Vec
     for locale in BTreeSet::from_iter(locales) {
         match session.execute("select set_config('lc_time', $1, true)", &[locale]).await {
             Err(error) if error.code() == Some(&SqlState::INVALID_PARAMETER_VALUE) => missing.push(locale.clone()),
-            outcome => _ = outcome.map_err(plainly)?,
+            outcome => _ = outcome.map_err(without_detail)?,
         }
     }
     Ok(missing)
@@ -73,9 +73,11 @@ pub(super) async fn outdated_libraries(inside: &Session) -> Result<Vec<String>> 
 /// What rests on the order of one of these libraries.
 pub(super) async fn dependents(inside: &Session, libraries: &BTreeSet<String>) -> Result<Vec<Dependent>> {
     let query = format!("select array(select id from ({COLLATIONS}) as collations where library = any ($1))");
-    let found = inside.query_one(&query, &[&Vec::from_iter(libraries)]).await.map_err(plainly)?;
-    let rows =
-        inside.query(include_str!("dependents.sql"), &[&found.try_get::<_, Vec<u32>>(0)?]).await.map_err(plainly)?;
+    let found = inside.query_one(&query, &[&Vec::from_iter(libraries)]).await.map_err(without_detail)?;
+    let rows = inside
+        .query(include_str!("dependents.sql"), &[&found.try_get::<_, Vec<u32>>(0)?])
+        .await
+        .map_err(without_detail)?;
     rows.iter().map(|row| Ok(Dependent { oid: row.try_get(0)?, is_index: row.try_get(1)? })).collect()
 }
 
@@ -111,7 +113,7 @@ pub(super) async fn has_misplaced_rows(database: &str, partition: u32) -> Result
     let inside = enter(database).await?;
     let query = "select pg_get_userbyid(relowner)::text, format('perform from only %s where (%s) is false limit 1', oid::regclass, bounds)
                  from pg_class, pg_get_partition_constraintdef(oid) as bounds where oid = $1 and relkind = 'r' and bounds is not null";
-    let Some(row) = inside.query_opt(query, &[&partition]).await.map_err(plainly)? else { return Ok(false) };
+    let Some(row) = inside.query_opt(query, &[&partition]).await.map_err(without_detail)? else { return Ok(false) };
     inside.interpret_as_clients().await?;
     // The transaction is never committed, so the tenant's functions leave nothing behind.
     inside.run(&format!("begin; {}", unprivileged::define(row.try_get(0)?, row.try_get(1)?))).await?;

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     engine::postgresql::{
-        session::{Session, plainly},
+        session::{Session, without_detail},
         steward::databases::language_tag,
     },
     findings,
@@ -211,7 +211,9 @@ async fn rebuild(
             let Err(error) = catalog::reindex(inside, &name).await? else { continue };
             let code = error.code().map(|code| code.code());
             let Some(code) = code.filter(|code| !TRANSIENT.iter().any(|class| code.starts_with(class))) else {
-                return Err(plainly(error).context(format!("cannot rebuild the index {name} of database {database}")));
+                return Err(
+                    without_detail(error).context(format!("cannot rebuild the index {name} of database {database}"))
+                );
             };
             // PostgreSQL's message is left out, as an index's expression can put a row's values into it.
             let cause = format!(

@@ -5,7 +5,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{schema::Schema, settings::Setting};
-use crate::engine::postgresql::session::{Session, plainly};
+use crate::engine::postgresql::session::{Session, without_detail};
 
 const TABLE: &str = "public.shoal_import";
 
@@ -35,7 +35,7 @@ impl Baseline {
         let session = Session::durable("postgres").await?;
         session.run(&format!("begin; create table if not exists {TABLE} (baseline text); delete from {TABLE}")).await?;
         let text = serde_json::to_string(self)?;
-        session.execute(&format!("insert into {TABLE} values ($1)"), &[&text]).await.map_err(plainly)?;
+        session.execute(&format!("insert into {TABLE} values ($1)"), &[&text]).await.map_err(without_detail)?;
         session.run("commit").await
     }
 

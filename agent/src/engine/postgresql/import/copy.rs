@@ -7,7 +7,7 @@ use postgres_protocol::escape::escape_identifier;
 use shoal_api::{ImportStage, LogicalDatabase, names};
 
 use super::{
-    Importer, Mark, ROLE, Reached, analyze,
+    Importer, Mark, ROLE, Reached,
     baseline::Baseline,
     locale, omissions,
     preflight::{self, Facts, Here},
@@ -21,6 +21,7 @@ use crate::engine::{
     postgresql::{
         SUPERUSER,
         session::{Session, UNDISTURBED},
+        statistics,
         steward::databases,
     },
 };
@@ -149,7 +150,8 @@ async fn hand_over(target: &LogicalDatabase) -> Result<()> {
         run_in_batches(STAGING, &inside.texts(&query, &[&target.owner(), &kinds]).await?).await?;
     }
     inside.run(&format!("reassign owned by {ROLE} to {}", escape_identifier(target.owner()))).await?;
-    analyze(STAGING).await
+    statistics::gather_in(STAGING, 1).await;
+    Ok(())
 }
 
 /// Creates what a dump takes for granted.

@@ -7,11 +7,10 @@ use postgres_protocol::escape::escape_literal;
 use shoal_api::names;
 
 use super::{
-    Importer, Mark, Reached, analyze, baseline::Baseline, follow, listed, omissions, run_in_batches, settings,
-    source::Source,
+    Importer, Mark, Reached, baseline::Baseline, follow, listed, omissions, run_in_batches, settings, source::Source,
 };
 use crate::{
-    engine::postgresql::{session::Session, unprivileged},
+    engine::postgresql::{session::Session, statistics, unprivileged},
     volume,
 };
 
@@ -44,7 +43,7 @@ impl Importer {
                 .map_err(super::with_search_path_advice)
                 .with_context(|| format!("cannot {statement}"))?;
         }
-        analyze(database).await?;
+        statistics::gather_in(database, 1).await;
 
         let not_imported = match source {
             Some(source) => {

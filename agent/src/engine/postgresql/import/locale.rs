@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::{listed, source::Source};
 use crate::engine::postgresql::{
-    session::{Session, plainly},
+    session::{Session, without_detail},
     steward::databases::{self, language_tag},
 };
 
@@ -111,7 +111,7 @@ impl Collation {
             Err(error) if error.code().is_some_and(|code| ["22023", "0A000"].contains(&code.code())) => {
                 Ok(Fit::Missing)
             }
-            Err(error) => Err(plainly(error)),
+            Err(error) => Err(without_detail(error)),
         }
     }
 }

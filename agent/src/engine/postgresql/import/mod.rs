@@ -230,15 +230,3 @@ async fn run_in_batches(database: &str, statements: &[String]) -> Result<()> {
     }
     Ok(())
 }
-
-/// Gathers statistics. A failure does not hold up the import, since autovacuum gathers them later.
-async fn analyze(database: &str) -> Result<()> {
-    let query = "select format('analyze %s', oid::regclass) from pg_class
-                 where oid >= 16384 and relkind in ('r', 'p', 'm') and relispopulated and relpersistence <> 't'";
-    for batch in Session::durable(database).await?.texts(query, &[]).await?.chunks(BATCH) {
-        if run_in_batches(database, batch).await.is_err() {
-            tracing::warn!("cannot gather the statistics of some imported tables");
-        }
-    }
-    Ok(())
-}

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio_postgres::error::SqlState;
 
 use super::{listed, source::Source};
-use crate::engine::postgresql::session::{INTERPRETING, Session, plainly};
+use crate::engine::postgresql::session::{INTERPRETING, Session, without_detail};
 
 /// Beginnings of the settings that an owner could set, but that failover, logins or storage depend on.
 const MANAGED: &str = "synchronous_commit default_transaction_read_only transaction_read_only role session_authorization \
@@ -110,7 +110,7 @@ pub(super) async fn apply(
                 Some(code) if ["22", "42", "55P02", "0A"].iter().any(|class| code.code().starts_with(class)) => {
                     "Settings whose name or value this server does not accept"
                 }
-                _ => return Err(plainly(error).context(format!("cannot apply the setting {}", setting.name))),
+                _ => return Err(without_detail(error).context(format!("cannot apply the setting {}", setting.name))),
             }
         };
         refused.entry(reason).or_default().push(setting.name.clone());

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use postgres_protocol::escape::{escape_identifier, escape_literal};
 use shoal_api::LogicalDatabase;
 
-use crate::engine::postgresql::session::{Session, plainly};
+use crate::engine::postgresql::session::{Session, without_detail};
 
 pub(super) struct Groups {
     pub(super) readers: String,
@@ -77,7 +77,7 @@ pub(super) async fn ensure(session: &Session, wanted: &LogicalDatabase, may_crea
                  from pg_database as found where datname = $1";
     let mut is_new = false;
     let row = loop {
-        match session.query_opt(query, &[&wanted.name, &wanted.encoding]).await.map_err(plainly)? {
+        match session.query_opt(query, &[&wanted.name, &wanted.encoding]).await.map_err(without_detail)? {
             Some(row) => break row,
             None if may_create => is_new = create(session, wanted).await.map(|()| true)?,
             None => return Ok(None),
