@@ -20,6 +20,7 @@ const UPPER: usize = 14;
 
 type Row = [u8; LANES * 4];
 
+#[inline(always)]
 fn mix(sums: &mut [u32; LANES], row: &Row) {
     for (sum, word) in sums.iter_mut().zip(row.as_chunks::<4>().0) {
         let value = *sum ^ u32::from_ne_bytes(*word);
@@ -27,14 +28,19 @@ fn mix(sums: &mut [u32; LANES], row: &Row) {
     }
 }
 
-/// The checksum that belongs in a page's header.
+/// The checksum that belongs in a page's header. x86-64's baseline has no instruction for multiplying its lanes.
+#[multiversion::multiversion(targets("x86_64+avx2"))]
 pub fn checksum(page: &[u8; PAGE], block: u32) -> u16 {
     let (rows, mut sums) = (page.as_chunks().0, SEEDS);
     let mut first: Row = rows[0];
     first[STORED..STORED + 2].fill(0);
     mix(&mut sums, &first);
-    rows[1..].iter().for_each(|row| mix(&mut sums, row));
-    [[0; LANES * 4]; 2].iter().for_each(|row| mix(&mut sums, row));
+    for row in &rows[1..] {
+        mix(&mut sums, row);
+    }
+    for _ in 0..2 {
+        mix(&mut sums, &[0; LANES * 4]);
+    }
     (sums.iter().fold(block, |all, sum| all ^ sum) % 65_535 + 1) as u16
 }
 
