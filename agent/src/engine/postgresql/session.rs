@@ -28,8 +28,8 @@ const UNRECORDED: &str = "-c log_min_error_statement=panic -c log_statement=none
 
 /// The settings that change what an expression gives. Functions that read them are often declared immutable all the same,
 /// so that they can be indexed.
-pub(super) const INTERPRETING: [&str; 4] =
-    ["timezone", "datestyle", "default_text_search_config", "extra_float_digits"];
+pub(super) const INTERPRETING: [&str; 6] =
+    ["timezone", "datestyle", "intervalstyle", "bytea_output", "default_text_search_config", "extra_float_digits"];
 
 /// How long a dropped session has to say goodbye.
 const FAREWELL: Duration = Duration::from_secs(1);

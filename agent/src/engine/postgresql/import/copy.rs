@@ -9,7 +9,8 @@ use shoal_api::{ImportStage, LogicalDatabase, names};
 use super::{
     Importer, Mark, ROLE, Reached,
     baseline::Baseline,
-    locale, omissions,
+    follow::{REFIRING, REFIRING_ADVICE},
+    listed, locale, omissions,
     preflight::{self, Facts, Here},
     run_in_batches,
     schema::Schema,
@@ -45,10 +46,12 @@ impl Importer {
         let facts: Facts = source.json(preflight::QUERY).await?;
         let encoding = databases::encoding(session, target.encoding.as_ref().unwrap_or(&facts.encoding)).await?;
         let mut obstacles = preflight::obstacles(&facts, &self.capacity(session, &facts).await?, order);
-        if order.follow
-            && let Err(error) = source.try_replication().await
-        {
-            obstacles.push(format!("follow needs a replication connection; {error:#}"));
+        if order.follow {
+            let refiring: Vec<String> = source.json(&format!("select to_json(array({REFIRING}));")).await?;
+            obstacles.extend(listed(REFIRING_ADVICE, &refiring, 5));
+            if let Err(error) = source.try_replication().await {
+                obstacles.push(format!("follow needs a replication connection; {error:#}"));
+            }
         }
         let locale = match locale::choose(session, source, target.locale.as_deref(), (&facts.encoding, &encoding)).await
         {
@@ -120,7 +123,9 @@ impl Importer {
         dump.args(is_schema_only.then_some("--schema-only"));
         let mut restore = self.pg_restore(STAGING, options);
         restore.args(["--role", ROLE, "--no-owner", "--no-privileges", "--no-tablespaces", "--no-security-labels"]);
+        Session::durable(STAGING).await?.run(settings::INTERPRETER.0).await?;
         self.children.pipe(dump, restore).await.map_err(super::with_search_path_advice)?;
+        Session::durable(STAGING).await?.run(settings::INTERPRETER.1).await?;
         if is_schema_only {
             self.copy_configuration_tables(source, STAGING).await?;
         }

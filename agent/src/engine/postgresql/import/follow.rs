@@ -24,6 +24,11 @@ pub(super) fn relations(kind: char) -> String {
     )
 }
 
+/// The triggers that a subscription fires too, although the rows that it gets already have their effects.
+pub(super) const REFIRING: &str = "select format('%I on %s', tgname, tgrelid::regclass) from pg_trigger
+    where tgenabled in ('A', 'R') and not tgisinternal order by 1";
+pub(super) const REFIRING_ADVICE: &str = "follow would fire these ALWAYS or REPLICA triggers again here, so run ALTER TABLE ... ENABLE TRIGGER for them at the source";
+
 /// Publishes, makes the slot and subscribes. The last is one transaction with the `mark`.
 pub(super) async fn subscribe(inside: &Session, source: &Source<'_>, mark: &Mark) -> Result<()> {
     let name = mark.name();
@@ -62,6 +67,7 @@ struct Slot {
     is_lost: bool,
     unpublished: Vec<String>,
     published: Vec<String>,
+    refiring: Vec<String>,
 }
 
 impl Watch {
@@ -109,6 +115,7 @@ impl Watch {
                  'lag', greatest(pg_current_wal_flush_lsn() - confirmed_flush_lsn, 0)::bigint,
                  'is_past_fence', confirmed_flush_lsn >= {}::pg_lsn,
                  'is_lost', coalesce(to_jsonb(slot) ->> 'wal_status' = 'lost', false),
+                 'refiring', array({REFIRING}),
                  'published', array(select format('%I.%I', schemaname, tablename) from pg_publication_tables where pubname = '{name}'),
                  'unpublished', array(
                      {} except select format('%I.%I', schemaname, tablename) from pg_publication_tables where pubname = '{name}'
@@ -121,6 +128,10 @@ impl Watch {
         let slot = slot.with_context(|| {
             format!("the source has lost the slot {name}, and changes with it. To import again, {}", restart_advice())
         })?;
+        if let Some(triggers) = listed(REFIRING_ADVICE, &slot.refiring, 5) {
+            self.fence = None;
+            bail!(triggers);
+        }
         let unheard = "select name from unnest($1::text[]) as name
                        where not exists (select from pg_subscription_rel where srrelid = to_regclass(name))";
         let added = inside.texts(unheard, &[&slot.published]).await?.len();
@@ -158,19 +169,8 @@ impl Watch {
             (_, true) => (ImportStage::Following, format!("following the source by its slot and publication {name}")),
             (_, false) => (ImportStage::Draining, "taking over the source's last changes".into()),
         };
-        let problem = || {
-            format!(
-                "the source's changes cannot be applied; the leader's log has the reason. Fix that, or {} to import everything again",
-                restart_advice()
-            )
-        };
-        Ok(Some(ImportReport {
-            stage,
-            doing,
-            lag_bytes: Some(slot.lag),
-            problem: is_failing.then(problem),
-            ..Default::default()
-        }))
+        let problem = if is_failing { Some(describe_failure(inside).await?) } else { None };
+        Ok(Some(ImportReport { stage, doing, lag_bytes: Some(slot.lag), problem, ..Default::default() }))
     }
 
     /// Compares the schema if that is due or urgent, and returns how many tables are being copied again.
@@ -191,6 +191,18 @@ impl Watch {
         self.unresolved = drift.unresolved;
         Ok(drift.outdated)
     }
+}
+
+/// PostgreSQL's own message is left out, as it can quote a row.
+async fn describe_failure(inside: &Session) -> Result<String> {
+    let query = "select srrelid::regclass::text from pg_subscription_rel where srsubstate = 'd' order by 1";
+    let copying = "these tables are not copied, as when old rows violate a NOT VALID constraint";
+    let what = listed(copying, &inside.texts(query, &[]).await?, 5);
+    Ok(format!(
+        "{}; the leader's log has the reason. Fix that, or {} to import everything again",
+        what.as_deref().unwrap_or("the source's changes cannot be applied"),
+        restart_advice()
+    ))
 }
 
 fn restart_advice() -> String {

@@ -9,6 +9,7 @@ mod finish;
 mod follow;
 mod locale;
 mod omissions;
+mod parameters;
 mod preflight;
 mod schema;
 mod settings;

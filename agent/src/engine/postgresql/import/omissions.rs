@@ -6,7 +6,7 @@ use anyhow::Result;
 use postgres_protocol::escape::{escape_identifier, escape_literal};
 use serde::Deserialize;
 
-use super::{listed, source::Source};
+use super::{listed, parameters, source::Source};
 use crate::engine::postgresql::session::Session;
 
 /// How many names an entry gives.
@@ -19,17 +19,6 @@ struct Omissions {
     /// The version of each extension.
     extensions: BTreeMap<String, String>,
     comment: Option<String>,
-    parameters: BTreeMap<String, String>,
-}
-
-/// Whether two values of a server's setting have the same effect.
-fn is_equivalent(name: &str, one: &str, other: &str) -> bool {
-    let spelled = |value: &str| match (name, value.to_lowercase().as_str()) {
-        ("timezone", "etc/utc" | "gmt") => "utc".into(),
-        ("lc_monetary" | "lc_numeric" | "lc_time", "c.utf-8" | "c.utf8" | "posix") => "c".into(),
-        (_, value) => value.to_owned(),
-    };
-    spelled(one) == spelled(other)
 }
 
 /// Copies the comment on the database, which a dump also leaves out, and lists what cannot come along.
@@ -42,17 +31,7 @@ pub(super) async fn survey(source: &Source<'_>, database: &str) -> Result<Vec<St
             .await?;
     }
 
-    let (mut parameters, mut extensions) = (Vec::new(), Vec::new());
-    // Shoal's own session overrides some settings, so this reads what the configuration file gives a client.
-    let own = "select coalesce(
-                   (select setting from pg_file_settings where lower(name) = $1 and applied order by seqno desc limit 1),
-                   case when source in ('default', 'configuration file') then reset_val else boot_val end)
-               from pg_settings where lower(name) = $1";
-    for (name, value) in &found.parameters {
-        if !is_equivalent(name, value, &inside.texts(own, &[name]).await?.concat()) {
-            parameters.push(name.clone());
-        }
-    }
+    let (parameters, mut extensions) = (parameters::differing(source).await?.others, Vec::new());
     for (name, version) in &found.extensions {
         let own = inside.texts("select extversion from pg_extension where extname = $1", &[name]).await?.concat();
         extensions.extend((own != *version).then(|| format!("{name} {version} is {own} here")));

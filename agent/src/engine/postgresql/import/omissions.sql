@@ -62,16 +62,5 @@ kinds (reason, names) as (values
 select json_build_object(
     'kinds', (select json_agg(json_build_array(reason, array(select unnest(names) order by 1))) from kinds),
     'extensions', (select coalesce(json_object_agg(extname, extversion), '{}') from pg_extension),
-    'comment', (select shobj_description(id, 'pg_database') from here),
-    -- The server's settings that change what a query means or returns, unless a stored setting overrides them.
-    'parameters', (
-        select coalesce(json_object_agg(lower(name), reset_val), '{}') from pg_settings
-        where lower(name) in (
-            'array_nulls', 'bytea_output', 'datestyle', 'default_text_search_config', 'default_transaction_isolation',
-            'extra_float_digits', 'intervalstyle', 'lc_monetary', 'lc_numeric', 'lc_time', 'search_path',
-            'standard_conforming_strings', 'timezone', 'transform_null_equals', 'xmlbinary', 'xmloption'
-        ) and lower(name) not in (
-            select name from stored where setrole in (0, (select oid from pg_roles where rolname = session_user))
-        )
-    )
+    'comment', (select shobj_description(id, 'pg_database') from here)
 );

@@ -34,7 +34,8 @@ struct Storage {
     membership: String,
     /// Changes at each rewrite.
     file: String,
-    /// A digest of each column's number, name and type. It ends in `!` if older rows were given a default value.
+    /// A digest of each column's number, name and type, and of attributes dropped from composite types.
+    /// It ends in `!` if older rows were given a default value.
     columns: Vec<String>,
     /// Changes whenever a column is altered, even to the type that it had.
     edits: String,

@@ -74,13 +74,21 @@ objects (catalog, id, definition) as (
     ) as others
     where id >= 16384 and not exists (select from members where classid = catalog and objid = id)
 ),
+-- Dropping an attribute of a composite type changes the stored values of that type, also if it is added again.
+dropped (attributes) as (
+    select string_agg(attrelid || '.' || attnum, ' ' order by attrelid, attnum)
+    from pg_attribute join pg_class on pg_class.oid = attrelid
+    where attisdropped and (relkind = 'c' or reltype in (select atttypid from pg_attribute where attrelid >= 16384))
+),
 storage as (
     -- A partition that is published through its parent has no membership of its own.
     select relid, json_build_object(
         'membership', concat(relid, ' ', member.oid), 'file', relfilenode::text,
         'columns', array(
-            select concat(left(encode(sha256(textsend((attnum, attname, atttypid)::text)), 'base64'), 6), case when atthasmissing then '!' end)
-            from pg_attribute where attrelid = relid and attnum > 0 and not attisdropped order by attnum
+            select concat(left(encode(sha256(textsend((attnum, attname, atttypid)::text || nested)), 'base64'), 6), case when atthasmissing then '!' end)
+            from pg_attribute join pg_type on pg_type.oid = atttypid,
+                 concat(case when atttypid >= 16384 and typcategory in ('A', 'C', 'R') then (table dropped) end) as nested
+            where attrelid = relid and attnum > 0 and not attisdropped order by attnum
         ),
         'edits', (select coalesce(sum(xmin::text::bigint), 0)::text from pg_attribute where attrelid = relid and attnum > 0)
     ) as layout

@@ -1,5 +1,5 @@
-//! Brings along what `ALTER DATABASE ... SET` and `ALTER ROLE ... SET` stored at the source, which a dump leaves out.
-//! The owner applies each setting, so PostgreSQL refuses any that the owner could not set.
+//! Brings along what `ALTER DATABASE ... SET` and `ALTER ROLE ... SET` stored at the source, which a dump leaves out,
+//! and the server-wide settings that its data was computed with. The owner applies each setting, so PostgreSQL refuses any that the owner could not set.
 
 use std::collections::BTreeMap;
 
@@ -8,15 +8,14 @@ use postgres_protocol::escape::{escape_identifier, escape_literal};
 use serde::{Deserialize, Serialize};
 use tokio_postgres::error::SqlState;
 
-use super::{listed, source::Source};
+use super::{listed, parameters, source::Source};
 use crate::engine::postgresql::session::{INTERPRETING, Session, without_detail};
 
 /// Beginnings of the settings that an owner could set, but that failover, logins or storage depend on.
 const MANAGED: &str = "synchronous_commit default_transaction_read_only transaction_read_only role session_authorization \
     password_encryption default_tablespace temp_tablespaces local_preload_libraries wal_sender_timeout tcp_ \
     client_connection_check_interval exit_on_error debug_";
-/// The settings that are applied while the import follows. Others could change how the subscription reads the source's rows.
-const EARLY: [&str; 2] = ["search_path", "timezone"];
+const TEXT_SEARCH: &str = "default_text_search_config";
 const USER_SCHEMA: &str = r#""$user""#;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,13 +43,20 @@ impl Setting {
         }
     }
 
+    /// Whether it is applied while the import follows. Others could change how the subscription reads the source's rows.
+    fn is_early(&self) -> bool {
+        self.name == "search_path" || INTERPRETING.contains(&self.name.as_str())
+    }
+
     fn is_managed(&self) -> bool {
         !self.name.contains('.') && MANAGED.split_whitespace().any(|stem| self.name.starts_with(stem))
     }
 }
 
 pub(super) async fn read(source: &Source<'_>, owner: &str) -> Result<Vec<Setting>> {
-    let settings = source.json(include_str!("settings.sql")).await?;
+    let of_server = parameters::differing(source).await?.interpreting.into_iter();
+    let mut settings: Vec<_> = of_server.map(|(name, value)| Setting { name, value, is_of_role: false }).collect();
+    settings.extend(source.json::<Vec<Setting>>(include_str!("settings.sql")).await?);
     let query = format!(
         "select coalesce((select to_json(quote_ident(nspname)) from pg_namespace where nspname = session_user and nspname <> {}), 'null');",
         escape_literal(owner)
@@ -71,16 +77,19 @@ fn with_user_schema(mut settings: Vec<Setting>, schema: Option<&str>) -> Vec<Set
     settings
 }
 
-/// Options for `pg_restore`, with which it computes indexes and generated columns as the source's clients did.
+/// Options for `pg_restore`, with which it computes indexes and generated columns as the source's clients did. They need
+/// [`INTERPRETER`] in the database.
 pub(super) fn interpreting(settings: &[Setting]) -> String {
-    let relevant = settings.iter().filter(|setting| INTERPRETING.contains(&setting.name.as_str()));
-    // A text search configuration may not exist before the dump has made it, and the server would refuse the session.
-    let relevant = relevant
-        .filter(|setting| setting.name != "default_text_search_config" || setting.value.starts_with("pg_catalog."));
-    relevant
-        .map(|Setting { name, value, .. }| format!(" -c {name}={}", value.replace('\\', r"\\").replace(' ', r"\ ")))
-        .collect()
+    let option = |Setting { name, value, .. }: &Setting| {
+        // The server would refuse a session that names a text search configuration before the dump has made it.
+        let name = if name == TEXT_SEARCH && !value.starts_with("pg_catalog.") { "shoal.text_search" } else { name };
+        format!(" -c {name}={}", value.replace('\\', r"\\").replace(' ', r"\ "))
+    };
+    settings.iter().filter(|setting| INTERPRETING.contains(&setting.name.as_str())).map(option).collect()
 }
+
+/// Statements that install and remove an event trigger, which adopts `shoal.text_search` as soon as it exists.
+pub(super) const INTERPRETER: (&str, &str) = (include_str!("text_search.sql"), "drop schema shoal_import cascade");
 
 /// Applies the settings, and returns entries of `notImported` for those that were refused. While the import
 /// `is_following`, most are only tried out.
@@ -95,7 +104,7 @@ pub(super) async fn apply(
         let reason = if setting.is_managed() {
             "Settings that Shoal manages"
         } else {
-            let end = if is_following && !EARLY.contains(&setting.name.as_str()) { "rollback" } else { "commit" };
+            let end = if is_following && !setting.is_early() { "rollback" } else { "commit" };
             let (role, statement) = (escape_identifier(owner), setting.statement(database, owner));
             let Err(error) = session.batch_execute(&format!("begin; set local role {role}; {statement}; {end}")).await
             else {
@@ -120,7 +129,7 @@ pub(super) async fn apply(
 
 /// Takes back the settings that were applied at the start of `follow`, as the source may no longer have them.
 pub(super) async fn reset_early(settings: &[Setting], database: &str, owner: &str) -> Result<()> {
-    let early = settings.iter().filter(|setting| EARLY.contains(&setting.name.as_str()));
+    let early = settings.iter().filter(|setting| setting.is_early());
     let resets = early.map(|setting| format!("alter {} reset {};", setting.scope(database, owner), setting.name));
     Session::durable("postgres").await?.run(&resets.collect::<String>()).await
 }

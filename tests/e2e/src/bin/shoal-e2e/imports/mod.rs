@@ -2,6 +2,7 @@
 
 mod changes;
 mod collations;
+mod computed;
 mod images;
 mod locales;
 mod size;
