@@ -5,14 +5,14 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail};
 use mongodb::{
     Client,
-    bson::{Document, deserialize_from_document},
+    bson::{Document, deserialize_from_document, doc},
     error::{Error, ErrorKind},
     options::{
         AuthMechanism, ClientOptions, Credential, ReadPreference, SelectionCriteria, ServerAddress, Tls, TlsOptions,
     },
 };
 use serde::de::DeserializeOwned;
-use shoal_api::names::keys;
+use shoal_api::{Version, names::keys};
 
 use super::{PORT, installation};
 use crate::secrets;
@@ -68,6 +68,12 @@ pub(super) async fn run_in(client: &Client, database: &str, command: Document) -
         bail!("too few members have confirmed it: {}", unmet.get_str("errmsg").unwrap_or_default());
     }
     Ok(answer)
+}
+
+/// The server's feature compatibility version.
+pub(super) async fn compatibility(server: &Client) -> Result<Version> {
+    let answer = run(server, doc! {"getParameter": 1, "featureCompatibilityVersion": 1}).await?;
+    Ok(answer.get_document("featureCompatibilityVersion")?.get_str("version")?.parse()?)
 }
 
 pub(super) async fn run(client: &Client, command: Document) -> Result<Document> {

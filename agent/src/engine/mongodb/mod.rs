@@ -15,6 +15,7 @@ mod server;
 mod steps;
 mod steward;
 mod tend;
+mod views;
 mod wiredtiger;
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
@@ -53,6 +54,8 @@ struct Shared {
     pulse: watch::Sender<Pulse>,
     arrangement: watch::Sender<Arc<Arrangement>>,
     tended: watch::Sender<Option<Tended>>,
+    /// Whether the running server has passed the check of its [`views`].
+    opens_views: watch::Sender<bool>,
     /// While the register names this copy: its term and what it asks for. An older one may lack voters.
     wish: watch::Sender<Option<(Term, Wish)>>,
 }
@@ -85,6 +88,7 @@ impl Mongo {
                 pulse: watch::Sender::default(),
                 arrangement: watch::Sender::default(),
                 tended: watch::Sender::default(),
+                opens_views: watch::Sender::default(),
                 wish: watch::Sender::default(),
             },
             memory: settings.memory,
@@ -138,6 +142,7 @@ impl Mongo {
         (self.server, self.opened) = (None, None);
         self.shared.pulse.send_replace(Pulse::default());
         self.shared.tended.send_replace(None);
+        self.shared.opens_views.send_replace(false);
         Ok(())
     }
 
@@ -177,7 +182,7 @@ impl Mongo {
             answering: sample.is_secondary,
             upstream: address.filter(|_| sample.is_secondary).map(|address| Upstream { term: sample.term, address }),
             receiving: sample.is_secondary && sample.has_primary,
-            open: sample.is_secondary,
+            open: sample.is_secondary && *self.shared.opens_views.borrow(),
         }
     }
 }

@@ -14,7 +14,7 @@ use tokio::{
 use super::{
     Shared, id_index,
     monitor::{self, Sample},
-    oplog_size, tend,
+    oplog_size, tend, views,
 };
 use crate::{children::Child, protocol::Manner};
 
@@ -44,7 +44,10 @@ impl Server {
                 monitor::run(server.clone(), own.pulse.clone(), hurried, failure_timeout),
                 tend::settings(&server, &own),
                 tend::members(&server, &own),
-                id_index::watch(&server, &own),
+                async {
+                    views::await_usable(&server, &own).await;
+                    id_index::watch(&server, &own).await;
+                },
                 oplog_size::follow_volume(&server, &own),
             );
         });

@@ -118,9 +118,7 @@ impl engine::Steward for Steward {
 
 /// It is never lowered. One that was cut short is still at the earlier version, and is taken up again.
 async fn raise_compatibility(server: &Client, wanted: &str) -> Result<()> {
-    let answer = client::run(server, doc! {"getParameter": 1, "featureCompatibilityVersion": 1}).await?;
-    let present: Version = answer.get_document("featureCompatibilityVersion")?.get_str("version")?.parse()?;
-    if present.numbers().lt(wanted.parse::<Version>()?.numbers()) {
+    if client::compatibility(server).await?.numbers().lt(wanted.parse::<Version>()?.numbers()) {
         client::run(server, doc! {"setFeatureCompatibilityVersion": wanted, "confirm": true}).await?;
     }
     Ok(())

@@ -71,7 +71,7 @@ impl Collection {
     }
 }
 
-async fn databases(server: &Client) -> Result<Vec<String>> {
+pub(crate) async fn databases(server: &Client) -> Result<Vec<String>> {
     #[derive(Deserialize)]
     struct Answer {
         databases: Vec<Named>,

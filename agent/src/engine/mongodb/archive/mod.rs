@@ -22,7 +22,7 @@ mod writer;
 use anyhow::Result;
 
 pub(super) use self::{
-    inventory::with_mismatched_id_index,
+    inventory::{databases, with_mismatched_id_index},
     oplog::{Oplog, offset},
     pace::Pace,
 };

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use mongodb::{Client, bson::doc};
 use shoal_api::{Position, Purpose, RestoreOrder};
 use shoal_archive::catalog::Plan;
@@ -14,7 +14,7 @@ use crate::{
         contents::Contents,
         worker::{Bench, Finished, Inconclusive},
     },
-    engine::mongodb::{client, installation},
+    engine::mongodb::{client, installation, views},
     volume,
 };
 
@@ -33,6 +33,9 @@ pub(super) fn restore(bench: &Bench, order: &RestoreOrder) -> Result<Finished> {
             other => break other?,
         }
     };
+    if let Some(fault) = bench.block_on(views::fault(&server.client))? {
+        bail!(Inconclusive(fault));
+    }
     if is_drill {
         validate(bench, &server.client)?;
     }

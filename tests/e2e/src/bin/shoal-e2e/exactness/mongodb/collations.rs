@@ -6,7 +6,7 @@ use mongodb::bson::{Bson, Document, doc};
 use serde_json::{Value, json};
 use shoal_e2e::oracle::mongodb::{describe, run};
 use shoal_e2e::oracle::{Description, compare};
-use shoal_e2e::{Db, Tenant, check_mentions, e2e, ensure_eq, step, text};
+use shoal_e2e::{Db, Tenant, check_mentions, e2e, ensure_eq, step, text, until};
 
 use super::{offer, shop, start};
 use crate::releases::{before_upgrading, roll_out_agent};
@@ -50,6 +50,35 @@ async fn check_copy(tenant: &Tenant, name: &str, plan: &str, source: Value, want
     compare(wanted, &describe(shop.client()).await?)?;
     ensure_eq!(look_up(&shop, "early", "bob").await?.as_deref(), Some("Bob"));
     copy.await_condition("DataIntact=True").await.map(drop)
+}
+
+/// The lab's builds of 7.0 and 8.0 have different ICU versions.
+#[e2e(Full, Namespace)]
+async fn neither_an_upgrade_nor_a_clone_serves_views_that_it_cannot_open(tenant: &Tenant) -> Result<()> {
+    let plan = offer(tenant).await?;
+    let db = start(tenant, "source", &plan, json!({"version": 7})).await?;
+    let shop = shop(&db).await?;
+    run(&shop, doc! {"insert": "people", "documents": [{"_id": "Bob"}]}).await?;
+    let collation = doc! {"locale": "en", "strength": 2};
+    run(&shop, doc! {"create": "caseless", "viewOn": "people", "pipeline": [], "collation": collation}).await?;
+    db.back_up("seven").await?;
+
+    let (clone, source) = (tenant.db("clone"), json!({"backupRef": {"name": "seven"}}));
+    clone.apply(json!({"plan": plan, "members": 1, "version": 8, "source": source})).await?;
+    check_mentions(&clone.await_condition("Stalled=True").await?, &["cannot open the views"])?;
+    clone.delete().await?;
+
+    db.edit(json!({"version": 8})).await?;
+    check_mentions(&db.await_condition("DataIntact=False").await?, &["cannot open the views", "drop such views"])?;
+    ensure_eq!(db.leader().await?, "source-1");
+    ensure_eq!(look_up(&shop, "caseless", "bob").await?.as_deref(), Some("Bob"));
+    run(&shop, doc! {"drop": "caseless"}).await?;
+    until("8.0 leads", || async {
+        ensure!(run(&shop, doc! {"buildInfo": 1}).await?.get_str("version")?.starts_with("8."));
+        Ok(())
+    })
+    .await?;
+    db.await_condition("DataIntact=True").await.map(drop)
 }
 
 #[e2e(Full, Namespace)]
