@@ -33,6 +33,13 @@ pub(crate) struct Arrangement {
     pub(crate) users: Option<BTreeMap<String, Option<Account>>>,
 }
 
+impl Arrangement {
+    /// The one that the agent has last worked out in this pod.
+    pub(crate) fn stored() -> anyhow::Result<Self> {
+        Ok(serde_json::from_str(&secrets::read(FILE)?)?)
+    }
+}
+
 /// The lesser of what the pod has and what it is to have. So settings shrink before the pod does, and grow after it.
 fn size(member: &Member, settings: &Settings) -> (Bytes, Cpu) {
     let allocation =
@@ -52,7 +59,7 @@ pub(super) async fn follow(
     mut held: watch::Receiver<Held>,
     wanted: watch::Sender<Option<Arc<Arrangement>>>,
 ) {
-    let mut last: Option<Arrangement> = secrets::read(FILE).ok().and_then(|text| serde_json::from_str(&text).ok());
+    let mut last = Arrangement::stored().ok();
     loop {
         let member = heard.borrow_and_update().member.clone();
         if let Some((setup, size)) = member.as_ref().map(|member| (&member.spec.setup, size(member, settings)))

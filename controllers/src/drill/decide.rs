@@ -5,7 +5,7 @@ use std::time::Duration;
 use chrono::SubsecRound;
 use shoal_api::{
     ArchivePolicy, Conditioned, Database, DrillOutcome, DrillResult, DrillState, Formation, Goal, Member, MemberSpec,
-    Purpose, READY, RestoreOrder, Span, Time, bounded_message, names,
+    Purpose, READY, RestoreOrder, Setup, Span, Time, bounded_message, names,
 };
 
 use super::Observed;
@@ -132,7 +132,9 @@ fn run(
     // The last drill's claim is still going, and this one's must be empty.
     if scratch.is_none() && seen.claim.is_none() {
         let restore = Some(RestoreOrder { id, purpose: Purpose::Drill, goal: Goal::default(), earlier: None });
-        let spec = MemberSpec { restore, ..MemberSpec::of(formation.spec.template.clone()) };
+        // Indexes are checked under parameters such as the time zone. Nothing else of the setup concerns a drill.
+        let setup = Setup { parameters: formation.spec.setup.parameters.clone(), ..Setup::default() };
+        let spec = MemberSpec { restore, setup, ..MemberSpec::of(formation.spec.template.clone()) };
         actions.create(Member {
             metadata: meta::child(formation, names::drill_member(formation.name())),
             spec,

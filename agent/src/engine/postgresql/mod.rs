@@ -173,7 +173,7 @@ impl Postgres {
         }
         if let Ok(session) = self.server()?.session() {
             let checks = async {
-                self.pages.check(&session, &self.installation.data).await?;
+                self.pages.check(&session, &self.installation).await?;
                 self.follow_prepared(&session).await
             };
             // A server that is too busy for these now is asked again later.

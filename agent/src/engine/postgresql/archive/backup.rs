@@ -8,7 +8,6 @@ use std::{
     collections::HashMap,
     fs::{self, File},
     io::{self, ErrorKind, Read, Write},
-    ops::RangeInclusive,
     path::{Path, PathBuf},
 };
 
@@ -27,7 +26,8 @@ use crate::{
         worker::{Bench, Finished, patiently},
     },
     engine::postgresql::{
-        pages::{self, BadPage, Verified},
+        Installation,
+        pages::{self, BadPage, Pass, Verified},
         session::Session,
         timeline,
     },
@@ -53,8 +53,14 @@ struct Inventory {
     stamps: HashMap<PathBuf, Stamp>,
 }
 
-pub(super) fn take(bench: &Bench, data: &Path, line: &CopyId, term: Term, name: &str) -> Result<Finished> {
-    let archive = &bench.archive;
+pub(super) fn take(
+    bench: &Bench,
+    installation: &Installation,
+    line: &CopyId,
+    term: Term,
+    name: &str,
+) -> Result<Finished> {
+    let (archive, data) = (&bench.archive, installation.data.as_path());
     let earlier = bench.block_on(archive.store.list(&layout::base_folder(line, name)))?;
     ensure!(earlier.is_empty(), "the agent was restarted during the backup");
 
@@ -62,7 +68,7 @@ pub(super) fn take(bench: &Bench, data: &Path, line: &CopyId, term: Term, name: 
     // The backup lasts as long as this session, so it fails if the server stops or is promoted meanwhile.
     let session = bench.block_on(Session::local())?;
     bench.block_on(session.execute("select pg_backup_start($1, true)", &[&name])).context("starting the backup")?;
-    let recent = bench.block_on(pages::recent(&session))?;
+    let pass = bench.block_on(Pass::begin(&session))?;
     let Inventory { folders, bundles, size, stamps } = inventory(data)?;
     bench.progress(|progress| (progress.doing, progress.total) = ("copying the data".into(), size));
 
@@ -77,12 +83,15 @@ pub(super) fn take(bench: &Bench, data: &Path, line: &CopyId, term: Term, name: 
     };
     let numbered: Vec<_> = bundles.iter().enumerate().collect();
     let copied = bench.in_lanes(&numbered, |(number, files)| {
-        seal(*number, &|tar| files.iter().try_for_each(|file| append_file(bench, tar, data, file, &recent)))
+        seal(*number, &|tar| files.iter().try_for_each(|file| append_file(bench, tar, data, file, &pass)))
     });
     if let Some(page) = copied.as_ref().err().and_then(BadPage::behind) {
         bail!(bench.block_on(pages::report(page))?);
     }
     let mut objects = copied?;
+    if let Some(page) = bench.block_on(pass.first_lost(installation)) {
+        bail!(bench.block_on(pages::report(&page))?);
+    }
     findings::clear(FindingReason::DataDamaged).and_then(|()| findings::set_verified(name))?;
 
     // Last, since on a replica it says how far the other files may have come.
@@ -149,19 +158,13 @@ fn inventory(data: &Path) -> Result<Inventory> {
 }
 
 /// A file may grow, shrink or go while it is read. Replay puts each of those right.
-fn append_file(
-    bench: &Bench,
-    tar: &mut Builder<&mut dyn Write>,
-    data: &Path,
-    path: &Path,
-    recent: &RangeInclusive<u64>,
-) -> Result<()> {
+fn append_file(bench: &Bench, tar: &mut Builder<&mut dyn Write>, data: &Path, path: &Path, pass: &Pass) -> Result<()> {
     let file = match File::open(data.join(path)) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
         other => other?,
     };
     let size = file.metadata()?.len();
-    let contents = Counted { bench, inner: Verified::new(file, path, recent) }.chain(io::repeat(0)).take(size);
+    let contents = Counted { bench, inner: Verified::new(file, path, pass) }.chain(io::repeat(0)).take(size);
     let appended = tar.append_data(&mut header(EntryType::Regular, size), path, contents);
     appended.with_context(|| format!("copying {}", path.display()))
 }

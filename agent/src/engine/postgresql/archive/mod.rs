@@ -29,7 +29,7 @@ pub(crate) fn work(bench: &Bench, job: Job) -> Result<Finished> {
     match job {
         Job::Ship(shipment) => ship::ship(bench, &log, &shipment),
         Job::Drain { line, led } => ship::drain(bench, &log, line, led),
-        Job::Copy { line, term, name } => backup::take(bench, &installation.data, &line, term, &name),
+        Job::Copy { line, term, name } => backup::take(bench, &installation, &line, term, &name),
         Job::Restore(order) => restore::restore(bench, &installation, &order),
     }
 }

@@ -23,9 +23,10 @@ use crate::{
     engine::postgresql::{
         Installation, config, datadir, monitor,
         server::POLL,
-        session::{self, Session, TIMELINE},
+        session::{self, INTERPRETING, Session, TIMELINE},
         starting, timeline,
     },
+    setup::Arrangement,
 };
 
 /// What PostgreSQL logs when the pod or its volume is too small, which says nothing about the backup.
@@ -173,7 +174,7 @@ impl Server {
             // The volume is synced once, at the end. Until then a crash means starting again.
             ("fsync", "off".into()),
         ];
-        config::write_for_replay(installation.sizing, [settings, further].concat())?;
+        config::write_for_replay(installation.sizing, [settings, interpreting_parameters()?, further].concat())?;
         datadir::clear_locks(&installation.data)?;
 
         let mut command = installation.server();
@@ -222,6 +223,13 @@ impl Server {
         }
         server.stop()
     }
+}
+
+/// The tenant's [`INTERPRETING`] parameters, so that an index is checked and rebuilt as clients compute it.
+fn interpreting_parameters() -> Result<Settings> {
+    let mut parameters =
+        Arrangement::stored().context(Inconclusive("the database's parameters are not known".into()))?.settings;
+    Ok(INTERPRETING.into_iter().filter_map(|name| Some((name, parameters.remove(name)?.value))).collect())
 }
 
 /// A preloaded scheduler, such as pg_cron, runs its jobs in background workers as soon as recovery ends.

@@ -80,6 +80,7 @@ fn drill(bench: &Bench, installation: &Installation, plan: &Plan) -> Result<Stri
     let unrepaired = || Inconclusive("the indexes could not be rebuilt for this image's ICU and libc".into());
     bench.block_on(collation::repair_alone(Occasion::Start)).with_context(unrepaired)?;
     bench.progress(|progress| progress.doing = "checking every table and index".into());
+    bench.block_on(soundness::check_zeroed_pages(installation))?;
     let unchecked = bench.block_on(soundness::check_relations())?;
     // A user's function that crashed the server has left it to recover, which no check of the pages can follow.
     match (server.stop(), unchecked) {

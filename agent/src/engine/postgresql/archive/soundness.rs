@@ -7,7 +7,7 @@ use tokio_postgres::error::SqlState;
 use crate::{
     archive::worker::Inconclusive,
     engine::postgresql::{
-        Installation, search_paths,
+        Installation, pages, search_paths,
         session::{Session, lossy, sqlstate_only, without_detail},
     },
 };
@@ -98,6 +98,18 @@ async fn prepare(database: &str) -> Result<Session> {
     session.run(&format!("set session_replication_role = replica; {install}")).await?;
     session.run(&search_paths::pin(&session).await?.0).await?;
     session.interpret_as_clients().await.map(|()| session)
+}
+
+/// Fails if a page that had rows is all zeros, which neither amcheck nor pg_checksums notices.
+pub(super) async fn check_zeroed_pages(installation: &Installation) -> Result<()> {
+    let found = async {
+        Session::local().await?.run("checkpoint").await?;
+        pages::first_bad(installation).await
+    };
+    match found.await.context(Inconclusive("the restored pages could not be read".into()))? {
+        Some(page) => bail!("the restored data is damaged: {}", pages::describe(&page).await),
+        None => Ok(()),
+    }
 }
 
 /// Verifies the checksum of every page of a stopped server.

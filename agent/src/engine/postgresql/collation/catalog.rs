@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use tokio_postgres::error::SqlState;
 
+use super::TEXT_SEARCH;
 use crate::engine::postgresql::{
     search_paths,
     session::{Session, without_detail},
@@ -21,6 +22,7 @@ pub(super) struct Database {
 }
 
 /// An index, or a partition of a table that is partitioned by range.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Dependent {
     pub(super) oid: u32,
     pub(super) is_index: bool,
@@ -71,13 +73,16 @@ pub(super) async fn outdated_libraries(inside: &Session) -> Result<Vec<String>> 
 }
 
 /// What rests on the order of one of these libraries.
-pub(super) async fn dependents(inside: &Session, libraries: &BTreeSet<String>) -> Result<Vec<Dependent>> {
+pub(super) async fn dependents(inside: &Session, libraries: &BTreeSet<String>) -> Result<BTreeSet<Dependent>> {
     let query = format!("select array(select id from ({COLLATIONS}) as collations where library = any ($1))");
     let found = inside.query_one(&query, &[&Vec::from_iter(libraries)]).await.map_err(without_detail)?;
-    let rows = inside
+    let mut rows = inside
         .query(include_str!("dependents.sql"), &[&found.try_get::<_, Vec<u32>>(0)?])
         .await
         .map_err(without_detail)?;
+    if libraries.contains(TEXT_SEARCH) {
+        rows.extend(inside.query(include_str!("text_search.sql"), &[]).await.map_err(without_detail)?);
+    }
     rows.iter().map(|row| Ok(Dependent { oid: row.try_get(0)?, is_index: row.try_get(1)? })).collect()
 }
 

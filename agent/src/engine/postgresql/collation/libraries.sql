@@ -9,6 +9,8 @@ select json_strip_nulls(json_build_object(
         (select max(pg_collation_actual_version(oid)) from pg_collation where collprovider = 'c'),
         (select max(pg_database_collation_actual_version(oid)) from pg_database where datlocprovider = 'c')
     ),
+    -- What tells letters apart and folds their case for full-text search, pg_trgm and ltree.
+    'text search', case when current_setting('server_version_num')::int >= 180000 then 'locale provider' else 'libc' end,
     -- This database's own locale has no version, although glibc has sorted it by code point only since 2.35.
     'C.UTF-8', (
         select left(encode(sha256(string_agg(int4send(point), '' order by chr(point), point)), 'hex'), 8)

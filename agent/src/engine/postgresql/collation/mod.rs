@@ -24,6 +24,8 @@ use super::{REPLICATOR, session::Session};
 
 const ICU: &str = "ICU";
 const LIBC: &str = "libc";
+/// The server's own code for full-text search counts as a library too.
+const TEXT_SEARCH: &str = "text search";
 /// Stands in for a library's version while its indexes are rebuilt. It matches no image, so an interrupted rebuild is
 /// repeated by the next leader, whichever image that has.
 const REBUILDING: &str = "rebuilding";

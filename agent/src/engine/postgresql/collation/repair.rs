@@ -8,7 +8,7 @@ use postgres_protocol::escape::{escape_identifier, escape_literal};
 use shoal_api::FindingReason;
 
 use super::{
-    ICU, LIBC, Libraries, Record,
+    ICU, LIBC, Libraries, Record, TEXT_SEARCH,
     catalog::{self, Database},
     faults::{self, Fault, Subject},
 };
@@ -54,7 +54,7 @@ pub(in crate::engine::postgresql) async fn repair(session: &Session, occasion: O
     }
     let mut record = stored.clone();
     if occasion == Occasion::Upgrade && stored.libraries == Libraries::default() {
-        record.begin_rebuilding([ICU, LIBC]);
+        record.begin_rebuilding([ICU, LIBC, TEXT_SEARCH]);
     }
     let databases = catalog::databases(session).await?;
     for database in databases.iter().filter(|database| database.allows_connections) {

@@ -1,12 +1,13 @@
-//! Finds pages that fail their checksums, and reports them as a finding.
+//! Finds pages that fail their checksums or have been zeroed, and reports them as a finding.
 
 mod reader;
+mod zeroed;
 
 use std::{
     fs::File,
     io::{self, BufRead, ErrorKind},
     ops::RangeInclusive,
-    path::{Path, PathBuf},
+    path::Path,
     time::Duration,
 };
 
@@ -21,8 +22,8 @@ use tokio_postgres::types::PgLsn;
 use walkdir::WalkDir;
 
 use self::reader::RelationFile;
-pub(super) use self::reader::{BadPage, Verified};
-use super::session::Session;
+pub(super) use self::reader::{BadPage, Pass, Verified};
+use super::{Installation, session::Session};
 use crate::{findings, secrets, store};
 
 /// In the pod's scratch folder: the bad page that was found last.
@@ -34,10 +35,15 @@ pub(super) const REQUEST_SLOT: &str = "verify_pages";
 const RECHECK: Duration = Duration::from_secs(30);
 const NAMING: Duration = Duration::from_secs(10);
 
+/// Names a bad page and its relation.
+pub(super) async fn describe(page: &BadPage) -> String {
+    let owner = timeout(NAMING, owner(page)).await.ok().and_then(Result::ok);
+    format!("{page}{}", owner.map(|owner| format!(", in {owner}")).unwrap_or_default())
+}
+
 /// Records a bad page as a finding, and returns its description.
 pub(super) async fn report(page: &BadPage) -> Result<String> {
-    let owner = timeout(NAMING, owner(page)).await.ok().and_then(Result::ok);
-    let message = format!("{page}{}", owner.map(|owner| format!(", in {owner}")).unwrap_or_default());
+    let message = describe(page).await;
     store::replace_private(&secrets::file(LAST_FOUND), &serde_json::to_vec(page)?)?;
     findings::record(DataDamaged, message.clone()).map(|()| message)
 }
@@ -55,7 +61,7 @@ async fn owner(page: &BadPage) -> Result<String> {
 }
 
 /// The first bad page in a data directory. It ends early, with an error, once `is_cancelled`.
-fn scan(data: &Path, recent: &RangeInclusive<u64>, is_cancelled: impl Fn() -> bool) -> Result<Option<BadPage>> {
+fn scan(data: &Path, pass: &Pass, is_cancelled: impl Fn() -> bool) -> Result<Option<BadPage>> {
     let known = secrets::read(LAST_FOUND).ok().and_then(|text| serde_json::from_str::<BadPage>(&text).ok());
     if let Some(known) = known.filter(|known| known.persists(data)) {
         return Ok(Some(known));
@@ -64,7 +70,7 @@ fn scan(data: &Path, recent: &RangeInclusive<u64>, is_cancelled: impl Fn() -> bo
         let entry = entry?;
         let path = entry.path().strip_prefix(data).ok().filter(|path| RelationFile::parse(path).is_some());
         let Some(path) = path else { return Ok(()) };
-        let mut file = Verified::new(File::open(entry.path())?, path, recent);
+        let mut file = Verified::new(File::open(entry.path())?, path, pass);
         while let count @ 1.. = file.fill_buf()?.len() {
             if is_cancelled() {
                 return Err(ErrorKind::Interrupted.into());
@@ -87,23 +93,49 @@ fn scan(data: &Path, recent: &RangeInclusive<u64>, is_cancelled: impl Fn() -> bo
 
 /// The WAL since the last checkpoint or restartpoint. It has a full image of each page that it changes, so such a page is
 /// no damage if a clone or a crash has torn it: replay has mended it in memory, and the next checkpoint writes that.
-pub(super) async fn recent(session: &Session) -> Result<RangeInclusive<u64>> {
+async fn recent(session: &Session) -> Result<RangeInclusive<u64>> {
     let query = "select redo_lsn, case when pg_is_in_recovery() then pg_last_wal_replay_lsn() else pg_current_wal_insert_lsn() end
                  from pg_control_checkpoint()";
     let row = session.query_one(query, &[]).await?;
     Ok(u64::from(row.try_get::<_, PgLsn>(0)?) + 1..=row.try_get::<_, PgLsn>(1)?.into())
 }
 
-/// Reads every page, and records or clears the finding. Dropping the future ends the scan.
-pub(super) async fn verify(data: PathBuf) -> Result<()> {
-    let recent = recent(&Session::local().await?).await?;
+impl Pass {
+    pub(super) async fn begin(session: &Session) -> Result<Self> {
+        Ok(Self::new(recent(session).await?))
+    }
+
+    /// The first of the zeroed pages that had rows. A relation that is dropped meanwhile, say, cannot be judged.
+    pub(super) async fn first_lost(self, installation: &Installation) -> Option<BadPage> {
+        for (first, blocks) in self.into_zeroed() {
+            match zeroed::first_lost(installation, &first, blocks).await {
+                Ok(None) => {}
+                Ok(found) => return found,
+                Err(error) => tracing::warn!("cannot judge the zeroed pages of {}: {error:#}", first.display()),
+            }
+        }
+        None
+    }
+}
+
+/// Reads every page, and returns the first bad one. Dropping the future ends the scan.
+pub(super) async fn first_bad(installation: &Installation) -> Result<Option<BadPage>> {
+    let (pass, data) = (Pass::begin(&Session::local().await?).await?, installation.data.clone());
     let (sender, found) = oneshot::channel();
     // Not `spawn_blocking`, whose tasks the agent would wait for as it exits.
     std::thread::spawn(move || {
-        let found = scan(&data, &recent, || sender.is_closed());
-        let _ = sender.send(found);
+        let found = scan(&data, &pass, || sender.is_closed());
+        let _ = sender.send((found, pass));
     });
-    match found.await?? {
+    match found.await? {
+        (Ok(None), pass) => Ok(pass.first_lost(installation).await),
+        (found, _) => found,
+    }
+}
+
+/// Reads every page, and records or clears the finding.
+pub(super) async fn verify(installation: Installation) -> Result<()> {
+    match first_bad(&installation).await? {
         Some(page) => report(&page).await.map(drop),
         None => findings::clear(DataDamaged),
     }
@@ -120,7 +152,7 @@ pub(super) struct Watch {
 }
 
 impl Watch {
-    pub(super) async fn check(&mut self, session: &Session, data: &Path) -> Result<()> {
+    pub(super) async fn check(&mut self, session: &Session, installation: &Installation) -> Result<()> {
         while self.scan.try_join_next().is_some() {}
         let query = "select coalesce(sum(checksum_failures), 0)::int8 from pg_stat_database";
         let failures: i64 = session.query_one(query, &[]).await?.try_get(0)?;
@@ -133,7 +165,7 @@ impl Watch {
         let take_request = "select pg_drop_replication_slot(slot_name) from pg_replication_slots where slot_name = $1";
         if session.execute(take_request, &[&REQUEST_SLOT]).await? > 0 || failures > self.failures || is_known {
             (self.failures, self.began) = (failures, Some(Instant::now()));
-            let scan = verify(data.to_owned());
+            let scan = verify(installation.clone());
             self.scan.spawn(async {
                 scan.await.unwrap_or_else(|error| tracing::warn!("cannot verify the data: {error:#}"))
             });

@@ -1,11 +1,13 @@
 //! Reads a file of a running server, and verifies its pages on the way.
 
 use std::{
+    collections::{BTreeMap, BTreeSet},
     fs::File,
     io::{self, BufRead, Read},
     ops::RangeInclusive,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
     thread,
     time::Duration,
 };
@@ -14,19 +16,38 @@ use serde::{Deserialize, Serialize};
 use shoal_checksum::{PAGE, is_sound};
 
 /// The pages in each file of a relation but its last.
-const SEGMENT_PAGES: u32 = 131_072;
+pub(super) const SEGMENT_PAGES: u32 = 131_072;
 const BUFFER: usize = 16 * PAGE;
 /// The server may be writing a page while it is read, so one that fails is read again after each of these pauses.
 const REREADS: [Duration; 3] = [Duration::ZERO, Duration::from_millis(50), Duration::from_millis(250)];
 
-/// A page that fails its checksum.
+/// A page that fails its checksum, or that has lost its contents.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
-#[error("block {block} of file {} fails its checksum", file.display())]
+#[error("block {block} of file {} {}", file.display(), if *is_zeroed { "had rows and is now all zeros" } else { "fails its checksum" })]
 pub(in crate::engine::postgresql) struct BadPage {
     /// Relative to the data directory.
     pub(super) file: PathBuf,
     /// Counted from the start of the relation.
     pub(super) block: u32,
+    pub(super) is_zeroed: bool,
+}
+
+/// One reading of a data directory's files.
+pub(in crate::engine::postgresql) struct Pass {
+    /// The [WAL since the last checkpoint](super::recent).
+    recent: RangeInclusive<u64>,
+    /// The blocks that were all zeros, by the path of their relation's first file. They have no checksum.
+    zeroed: Mutex<BTreeMap<PathBuf, BTreeSet<u32>>>,
+}
+
+impl Pass {
+    pub(super) fn new(recent: RangeInclusive<u64>) -> Self {
+        Self { recent, zeroed: Mutex::default() }
+    }
+
+    pub(super) fn into_zeroed(self) -> BTreeMap<PathBuf, BTreeSet<u32>> {
+        self.zeroed.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// The parts of the name of a relation's file.
@@ -65,9 +86,12 @@ impl BadPage {
     /// Whether the page is still there, and still fails.
     pub(super) fn persists(&self, data: &Path) -> bool {
         let offset = u64::from(self.block % SEGMENT_PAGES) * PAGE as u64;
-        File::open(data.join(&self.file))
-            .and_then(|file| stays_bad(&file, offset, self.block, &mut [0; PAGE]))
-            .unwrap_or(false)
+        let mut page = [0; PAGE];
+        let is_bad = |file: File| match self.is_zeroed {
+            true => file.read_exact_at(&mut page, offset).map(|()| page == [0; PAGE]),
+            false => stays_bad(&file, offset, self.block, &mut page),
+        };
+        File::open(data.join(&self.file)).and_then(is_bad).unwrap_or(false)
     }
 }
 
@@ -85,7 +109,7 @@ fn stays_bad(file: &File, offset: u64, block: u32, page: &mut [u8; PAGE]) -> io:
 }
 
 /// The position in the WAL of a page's last change.
-fn lsn(page: &[u8; PAGE]) -> u64 {
+pub(super) fn lsn(page: &[u8; PAGE]) -> u64 {
     let half = |at: usize| u64::from(u32::from_ne_bytes([page[at], page[at + 1], page[at + 2], page[at + 3]]));
     half(0) << 32 | half(4)
 }
@@ -95,7 +119,7 @@ pub(in crate::engine::postgresql) struct Verified<'a> {
     file: File,
     path: &'a Path,
     name: Option<RelationFile>,
-    recent: &'a RangeInclusive<u64>,
+    pass: &'a Pass,
     buffer: Vec<u8>,
     /// Where in the file the buffer begins, and how much of the buffer has been consumed.
     offset: u64,
@@ -103,10 +127,10 @@ pub(in crate::engine::postgresql) struct Verified<'a> {
 }
 
 impl<'a> Verified<'a> {
-    /// `path` is the file's, relative to the data directory. `recent` is the [WAL since the last checkpoint](super::recent).
-    pub(in crate::engine::postgresql) fn new(file: File, path: &'a Path, recent: &'a RangeInclusive<u64>) -> Self {
+    /// `path` is the file's, relative to the data directory.
+    pub(in crate::engine::postgresql) fn new(file: File, path: &'a Path, pass: &'a Pass) -> Self {
         let (name, buffer) = (RelationFile::parse(path), Vec::with_capacity(BUFFER));
-        Self { file, path, name, recent, buffer, offset: 0, consumed: 0 }
+        Self { file, path, name, pass, buffer, offset: 0, consumed: 0 }
     }
 
     fn verify(&mut self) -> io::Result<()> {
@@ -115,13 +139,17 @@ impl<'a> Verified<'a> {
         for (offset, page) in (self.offset..).step_by(PAGE).zip(self.buffer.as_chunks_mut().0) {
             let block = name.first_block.wrapping_add((offset / PAGE as u64) as u32);
             if is_sound(page, block) || !stays_bad(&self.file, offset, block, page)? {
+                if !name.is_map && lsn(page) == 0 && *page == [0; PAGE] {
+                    let mut zeroed = self.pass.zeroed.lock().unwrap_or_else(PoisonError::into_inner);
+                    zeroed.entry(self.path.with_extension("")).or_default().insert(block);
+                }
                 continue;
             }
             if name.is_map {
                 // A crash can tear a map's page, as its changes are not logged in full. The server takes it for empty too.
                 page.fill(0);
-            } else if !self.recent.contains(&lsn(page)) {
-                return Err(io::Error::other(BadPage { file: self.path.to_owned(), block }));
+            } else if !self.pass.recent.contains(&lsn(page)) {
+                return Err(io::Error::other(BadPage { file: self.path.to_owned(), block, is_zeroed: false }));
             }
         }
         Ok(())
@@ -190,14 +218,17 @@ mod tests {
             let file = tempfile::tempfile()?;
             file.write_all_at(bytes, 0)?;
             let mut copy = Vec::new();
-            Verified::new(file, Path::new(path), &recent).read_to_end(&mut copy)?;
+            Verified::new(file, Path::new(path), &Pass::new(recent)).read_to_end(&mut copy)?;
             anyhow::Ok(copy)
         };
         let read = |bytes: &[u8]| read_as(bytes, path, 0..=9);
         assert!(read(&bytes).unwrap() == bytes);
         bytes[33 * PAGE + 100] ^= 1;
         let error = read(&bytes).unwrap_err().context("copying");
-        assert_eq!(BadPage::behind(&error), Some(&BadPage { file: path.into(), block: SEGMENT_PAGES + 33 }));
+        assert_eq!(
+            BadPage::behind(&error),
+            Some(&BadPage { file: path.into(), block: SEGMENT_PAGES + 33, is_zeroed: false })
+        );
 
         let changed_at = 0x0101_0101_0101_0101;
         assert!(read_as(&bytes, path, changed_at..=changed_at).unwrap() == bytes, "the WAL has that page");

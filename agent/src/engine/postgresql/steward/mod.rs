@@ -99,7 +99,7 @@ impl engine::Steward for Steward {
     }
 
     async fn verify(&self) -> Result<()> {
-        pages::verify(self.installation.data.clone()).await
+        pages::verify(self.installation.clone()).await
     }
 
     async fn usage(&self) -> Result<engine::Usage> {

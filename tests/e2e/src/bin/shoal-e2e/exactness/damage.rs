@@ -9,13 +9,17 @@ use crate::{monitoring::argo_health, plugin::shoal, stores::access};
 
 const PAGE: [&str; 3] = ["block 2 of file", "fails its checksum", "table public.fish of database app"];
 
-/// Waits until a damaged member is gone, and checks that every member then has the rows on its volume.
-async fn await_healed(db: &Db, damaged: &str, members: usize, checksum: &str) -> Result<()> {
+async fn await_replaced(db: &Db, damaged: &str) -> Result<()> {
     until(&format!("{damaged} is replaced"), || async {
         ensure!(!db.members().await?.iter().any(|member| member == damaged), "{}", db.status().await?["conditions"]);
         Ok(())
     })
-    .await?;
+    .await
+}
+
+/// Waits until a damaged member is gone, and checks that every member then has the rows on its volume.
+async fn await_healed(db: &Db, damaged: &str, members: usize, checksum: &str) -> Result<()> {
+    await_replaced(db, damaged).await?;
     db.await_everywhere(members, shoal_e2e::CHECKSUM, checksum).await?;
     db.await_condition("DataIntact=True").await.map(drop)
 }
@@ -44,6 +48,57 @@ async fn the_next_backup_finds_a_bad_page_on_any_member_and_shoal_rebuilds_that_
     db.back_up("from-a-replica").await?;
     await_healed(&db, &leader, 3, &checksum).await?;
     check_nothing_lost(ledger).await
+}
+
+#[e2e(Full, Namespace)]
+async fn a_zeroed_page_is_damage_only_if_it_had_rows(tenant: &Tenant) -> Result<()> {
+    tenant.publish_backed_plan(json!({}), json!({"finalBackup": false, "failureTimeout": "10s"})).await?;
+    let db = tenant.start_backed("orders", json!({"members": 2})).await?;
+    let ([leader, replica], zero) =
+        (db.roles().await?, "dd if=/dev/zero of=/var/lib/shoal/pgdata/$1 bs=8192 seek=$2 count=1 conv=notrunc");
+    let settle = async |table: &str| {
+        let position = db.admin(&db.leader().await?, &["checkpoint", "select pg_current_wal_lsn()"]).await?;
+        let replayed = format!("select not pg_is_in_recovery() or pg_last_wal_replay_lsn() >= '{position}'");
+        let mut file = String::new();
+        for member in db.members().await? {
+            db.await_answer(&member, &replayed, "t").await?;
+            file = db.admin(&member, &["checkpoint", &format!("select pg_relation_filepath('{table}')")]).await?;
+        }
+        anyhow::Ok(file)
+    };
+    db.await_condition("Archiving=True").await?;
+    // Only its visibility map knows of the one table's rows, and only its deduplicated index of the other's.
+    let fill = |name| {
+        format!(
+            "create table {name} with (autovacuum_enabled = off) as select n / 50 as n from generate_series(1, 500) n"
+        )
+    };
+    db.execute(&["mapped", "indexed", "queue"].map(fill).join(";")).await?;
+    db.execute("create index on indexed (n); create index on queue (n); select count(*) from indexed").await?;
+    db.admin(&leader, &["vacuum mapped"]).await?;
+
+    // A page that was never used is zeros. So is one that is used again after a truncation, until the next checkpoint.
+    db.shell(&leader, zero, &[&settle("indexed").await?, "3"]).await?;
+    let refill = ["delete from queue", "vacuum queue", "select pg_relation_size('queue')"];
+    ensure_eq!(db.admin(&leader, &refill).await?, "0");
+    db.execute("insert into queue values (1)").await?;
+    db.await_answer(&replica, "select count(*) from queue", "1").await?;
+    ensure_eq!(db.back_up("sound").await?["attempt"]["after"], json!(null));
+    db.await_condition("DataIntact=True").await?;
+    ensure_eq!(db.roles().await?, [leader, replica.clone()]);
+
+    let counts = "select (select count(*) from mapped) + (select count(*) from indexed)";
+    db.shell(&replica, zero, &[&settle("mapped").await?, "2"]).await?;
+    let attempt = db.back_up("around-the-zeros").await?["attempt"].take();
+    check_mentions(&text(&attempt["after"]), &["block 2", "all zeros", "table public.mapped"])?;
+    await_replaced(&db, &replica).await?;
+    db.await_everywhere(2, counts, "1000").await?;
+
+    let leader = db.leader().await?;
+    db.shell(&leader, zero, &[&settle("indexed").await?, "1"]).await?;
+    db.back_up("from-the-replica").await?;
+    await_replaced(&db, &leader).await?;
+    db.await_everywhere(2, counts, "1000").await
 }
 
 #[e2e(Full, Namespace)]

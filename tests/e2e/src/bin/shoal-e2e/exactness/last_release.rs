@@ -54,6 +54,7 @@ async fn a_drill_finds_a_bad_page_in_the_last_releases_backup(tenant: &Tenant) -
     let db = before_upgrading(tenant, before).await?;
     roll_out_agent(tenant, &text(&db.status().await?["release"])).await?;
     let drill = db.drill().await?;
-    ensure_eq!((&drill["outcome"], &drill["message"]), (&json!("Damaged"), &drill["message"]));
-    check_mentions(&text(&drill["message"]), &["pg_checksums", "block 2"])
+    check_mentions(&text(&drill["message"]), &["block 2", "fails its checksum", "by_hash"])?;
+    ensure_eq!(drill["outcome"], "Damaged");
+    Ok(())
 }

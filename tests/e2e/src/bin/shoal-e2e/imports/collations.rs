@@ -173,3 +173,31 @@ async fn a_restore_or_an_upgrade_onto_another_icu_rebuilds_the_indexes_first(ten
     };
     tokio::try_join!(restore, upgrade).map(drop)
 }
+
+#[e2e(Full, Namespace)]
+async fn an_upgrade_to_18_rebuilds_text_search_indexes_under_the_tenants_parameters(tenant: &Tenant) -> Result<()> {
+    tenant.lab.load_postgres(PostgresImage::V18).await?;
+    let old = tenant.publish_release("old", "17.10", PostgresImage::V17).await?;
+    let new = tenant.publish_release("new", "18.6", PostgresImage::V18).await?;
+    tenant.publish_backed_plan(json!({}), json!({"releases": [old, new], "finalBackup": false})).await?;
+    let parameters = json!({"timezone": "Asia/Tokyo", "default_text_search_config": "pg_catalog.simple"});
+    let databases = json!([{"name": "app", "locale": "de-DE", "extensions": ["pg_trgm"]}]);
+    let db = tenant.start_backed("orders", json!({"databases": databases, "parameters": parameters})).await?;
+    // libc and ICU give `İ` different lower cases.
+    db.execute(
+        "create function hour_of(at timestamptz) returns int immutable return extract(hour from at);
+         create function words_of(name text) returns tsvector immutable return to_tsvector(name);
+         create table places as select 'İzmir running' as name, now() as at; create index on places (hour_of(at));
+         create index on places using gin (name gin_trgm_ops); create index on places using gin (words_of(name))",
+    )
+    .await?;
+    db.back_up("seventeen").await?;
+    ensure_eq!(db.drill().await?["outcome"], "Sound");
+
+    db.edit(json!({"version": "18"})).await?;
+    db.await_everywhere(1, "select left(current_setting('server_version'), 2)", "18").await?;
+    let lookups = "set enable_seqscan = off; select concat((select count(*) from places where name like '%İzmir%'),
+        (select count(*) from places where words_of(name) @@ plainto_tsquery('İzmir running')))";
+    ensure_eq!(answer(&db.connect(Route::ReadWrite).await?, lookups).await?, "11");
+    Ok(())
+}
