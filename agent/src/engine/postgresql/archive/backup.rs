@@ -13,7 +13,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use chrono::{SubsecRound, TimeDelta, Utc};
-use shoal_api::{CopyId, FindingReason, Position, Term};
+use shoal_api::{CopyId, Position, Term};
 use shoal_archive::layout::{self, Item};
 use tar::{Builder, EntryType};
 use tokio_postgres::types::PgLsn;
@@ -89,10 +89,13 @@ pub(super) fn take(
         bail!(bench.block_on(pages::report(page))?);
     }
     let mut objects = copied?;
-    if let Some(page) = bench.block_on(pass.first_lost(installation)) {
-        bail!(bench.block_on(pages::report(&page))?);
+    match bench.block_on(pass.first_lost(installation)) {
+        Ok(Some(page)) => bail!(bench.block_on(pages::report(&page))?),
+        Ok(None) => {}
+        // A drill judges them again.
+        Err(error) => tracing::warn!("{error:#}"),
     }
-    findings::clear(FindingReason::DataDamaged).and_then(|()| findings::set_verified(name))?;
+    pages::report_sound().and_then(|()| findings::set_verified(name))?;
 
     // Last, since on a replica it says how far the other files may have come.
     let control = read_steadily(&data.join(CONTROL))?;

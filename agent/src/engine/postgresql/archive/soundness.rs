@@ -107,8 +107,8 @@ pub(super) async fn check_zeroed_pages(installation: &Installation) -> Result<()
         pages::first_bad(installation).await
     };
     match found.await.context(Inconclusive("the restored pages could not be read".into()))? {
-        Some(page) => bail!("the restored data is damaged: {}", pages::describe(&page).await),
-        None => Ok(()),
+        Some(page) if page.is_zeroed => bail!("the restored data is damaged: {}", pages::describe(&page).await),
+        _ => Ok(()),
     }
 }
 

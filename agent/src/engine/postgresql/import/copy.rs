@@ -61,13 +61,14 @@ impl Importer {
             Err(error) => return Err(error),
         };
         obstacles.extend(locale.obstacles);
+        let (owner, stored) = (target.owner(), settings::read(source, target.owner()).await?);
+        obstacles.extend(settings::obstacle(session, &stored).await);
         ensure!(obstacles.is_empty(), "nothing is copied yet, as {}", obstacles.join("; "));
 
         (import.doing)(
             ImportStage::Copying,
             if order.follow { "copying the source's schema" } else { "copying the source" },
         );
-        let (owner, stored) = (target.owner(), settings::read(source, target.owner()).await?);
         if order.follow {
             // This precedes the dump, so that a change during the dump is noticed too.
             let (schema, settings) = (Schema::of_source(source, "").await?, stored.clone());
@@ -77,7 +78,7 @@ impl Importer {
             format!("cannot create a database with encoding {encoding} and this locale; set both in databases")
         })?;
         prepare(session, &facts).await?;
-        self.transfer(source, &facts, &settings::interpreting(&stored), order.follow).await?;
+        self.transfer(source, &facts, &settings::options(&stored), order.follow).await?;
         hand_over(target).await?;
 
         let omitted = omissions::survey(source, STAGING).await?;

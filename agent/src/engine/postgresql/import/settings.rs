@@ -45,7 +45,11 @@ impl Setting {
 
     /// Whether it is applied while the import follows. Others could change how the subscription reads the source's rows.
     fn is_early(&self) -> bool {
-        self.name == "search_path" || INTERPRETING.contains(&self.name.as_str())
+        self.name == "search_path" || self.is_interpreting()
+    }
+
+    fn is_interpreting(&self) -> bool {
+        INTERPRETING.contains(&self.name.as_str())
     }
 
     fn is_managed(&self) -> bool {
@@ -57,6 +61,8 @@ pub(super) async fn read(source: &Source<'_>, owner: &str) -> Result<Vec<Setting
     let of_server = parameters::differing(source).await?.interpreting.into_iter();
     let mut settings: Vec<_> = of_server.map(|(name, value)| Setting { name, value, is_of_role: false }).collect();
     settings.extend(source.json::<Vec<Setting>>(include_str!("settings.sql")).await?);
+    // A subscription, a drill and a rebuild of an index do not log in as the owner, and must compute what it does.
+    settings.iter_mut().for_each(|setting| setting.is_of_role &= !setting.is_interpreting());
     let query = format!(
         "select coalesce((select to_json(quote_ident(nspname)) from pg_namespace where nspname = session_user and nspname <> {}), 'null');",
         escape_literal(owner)
@@ -77,19 +83,37 @@ fn with_user_schema(mut settings: Vec<Setting>, schema: Option<&str>) -> Vec<Set
     settings
 }
 
-/// Options for `pg_restore`, with which it computes indexes and generated columns as the source's clients did. They need
-/// [`INTERPRETER`] in the database.
-pub(super) fn interpreting(settings: &[Setting]) -> String {
-    let option = |Setting { name, value, .. }: &Setting| {
-        // The server would refuse a session that names a text search configuration before the dump has made it.
-        let name = if name == TEXT_SEARCH && !value.starts_with("pg_catalog.") { "shoal.text_search" } else { name };
-        format!(" -c {name}={}", value.replace('\\', r"\\").replace(' ', r"\ "))
-    };
-    settings.iter().filter(|setting| INTERPRETING.contains(&setting.name.as_str())).map(option).collect()
+/// The settings that the source's clients computed indexes and generated columns with, as `pg_restore` must get them.
+fn interpreting(settings: &[Setting]) -> impl Iterator<Item = (&str, &str)> {
+    let relevant = settings.iter().filter(|setting| setting.is_interpreting());
+    let latest: BTreeMap<_, _> = relevant.map(|setting| (setting.name.as_str(), setting.value.as_str())).collect();
+    // The server would refuse a session that names a text search configuration before the dump has made it.
+    latest.into_iter().map(|(name, value)| match name == TEXT_SEARCH && !value.starts_with("pg_catalog.") {
+        true => ("shoal.text_search", value),
+        false => (name, value),
+    })
+}
+
+/// Those settings as options. They need [`INTERPRETER`] in the database.
+pub(super) fn options(settings: &[Setting]) -> String {
+    let option = |(name, value): (&str, &str)| format!(" -c {name}={}", value.replace('\\', r"\\").replace(' ', r"\ "));
+    interpreting(settings).map(option).collect()
+}
+
+/// Names those whose values this server does not know, such as a time zone `localtime`.
+pub(super) async fn obstacle(session: &Session, settings: &[Setting]) -> Option<String> {
+    let mut unknown = Vec::new();
+    for (name, value) in interpreting(settings) {
+        let trial = session.execute("select set_config($1, $2, true)", &[&name, &value]).await;
+        unknown.extend(trial.is_err_and(|error| error.code().is_some()).then(|| name.to_owned()));
+    }
+    let what = "this server does not know the source's value of these settings, so set another on the source's user";
+    listed(what, &unknown, INTERPRETING.len())
 }
 
 /// Statements that install and remove an event trigger, which adopts `shoal.text_search` as soon as it exists.
-pub(super) const INTERPRETER: (&str, &str) = (include_str!("text_search.sql"), "drop schema shoal_import cascade");
+pub(super) const INTERPRETER: (&str, &str) =
+    (include_str!("text_search.sql"), "drop function shoal_adopt_text_search cascade");
 
 /// Applies the settings, and returns entries of `notImported` for those that were refused. While the import
 /// `is_following`, most are only tried out.

@@ -1,6 +1,5 @@
 -- Makes the text search configuration named in `shoal.text_search` the session's default, once a dump has created it.
-create schema shoal_import;
-create function shoal_import.adopt() returns event_trigger language plpgsql as $$
+create function pg_catalog.shoal_adopt_text_search() returns event_trigger language plpgsql as $$
 declare
     wanted text[] := parse_ident(nullif(current_setting('shoal.text_search', true), ''), false);
 begin
@@ -11,4 +10,4 @@ end
 $$;
 create event trigger shoal_import on ddl_command_end
 when tag in ('CREATE TEXT SEARCH CONFIGURATION', 'CREATE EXTENSION', 'CREATE FUNCTION', 'CREATE MATERIALIZED VIEW')
-execute function shoal_import.adopt();
+execute function pg_catalog.shoal_adopt_text_search();

@@ -7,7 +7,7 @@ use std::{
     fs::File,
     io::{self, BufRead, ErrorKind},
     ops::RangeInclusive,
-    path::Path,
+    path::{Path, PathBuf},
     time::Duration,
 };
 
@@ -24,7 +24,7 @@ use walkdir::WalkDir;
 use self::reader::RelationFile;
 pub(super) use self::reader::{BadPage, Pass, Verified};
 use super::{Installation, session::Session};
-use crate::{findings, secrets, store};
+use crate::{findings, secrets, store, volume};
 
 /// In the pod's scratch folder: the bad page that was found last.
 const LAST_FOUND: &str = "bad-page.json";
@@ -48,6 +48,16 @@ pub(super) async fn report(page: &BadPage) -> Result<String> {
     findings::record(DataDamaged, message.clone()).map(|()| message)
 }
 
+/// Clears the finding.
+pub(super) fn report_sound() -> Result<()> {
+    volume::remove(&secrets::file(LAST_FOUND)).and_then(|()| findings::clear(DataDamaged))
+}
+
+/// The page that was reported last, if it is still bad.
+fn known(data: &Path) -> Option<BadPage> {
+    serde_json::from_str::<BadPage>(&secrets::read(LAST_FOUND).ok()?).ok().filter(|known| known.persists(data))
+}
+
 /// The relation that a page belongs to.
 async fn owner(page: &BadPage) -> Result<String> {
     let file = RelationFile::parse(&page.file).context("it is no relation's")?;
@@ -62,8 +72,7 @@ async fn owner(page: &BadPage) -> Result<String> {
 
 /// The first bad page in a data directory. It ends early, with an error, once `is_cancelled`.
 fn scan(data: &Path, pass: &Pass, is_cancelled: impl Fn() -> bool) -> Result<Option<BadPage>> {
-    let known = secrets::read(LAST_FOUND).ok().and_then(|text| serde_json::from_str::<BadPage>(&text).ok());
-    if let Some(known) = known.filter(|known| known.persists(data)) {
+    if let Some(known) = known(data) {
         return Ok(Some(known));
     }
     let read = |entry: walkdir::Result<walkdir::DirEntry>| -> io::Result<()> {
@@ -105,18 +114,27 @@ impl Pass {
         Ok(Self::new(recent(session).await?))
     }
 
-    /// The first of the zeroed pages that had rows. A relation that is dropped meanwhile, say, cannot be judged.
-    pub(super) async fn first_lost(self, installation: &Installation) -> Option<BadPage> {
+    /// The first of the zeroed pages that had rows. It fails if there is none, and some could not be judged.
+    pub(super) async fn first_lost(self, installation: &Installation) -> Result<Option<BadPage>> {
+        // The pages that refer to it may have changed since, and would then be no evidence.
+        let mut found = Ok(known(&installation.data).filter(|known| known.is_zeroed));
         for (first, blocks) in self.into_zeroed() {
+            if matches!(found, Ok(Some(_))) {
+                break;
+            }
             match zeroed::first_lost(installation, &first, blocks).await {
                 Ok(None) => {}
-                Ok(found) => return found,
-                Err(error) => tracing::warn!("cannot judge the zeroed pages of {}: {error:#}", first.display()),
+                other => found = other.with_context(|| Unjudged(first)),
             }
         }
-        None
+        found
     }
 }
+
+/// A relation's zeroed pages could not be judged, as when its database is dropped meanwhile.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot judge the zeroed pages of {}", .0.display())]
+struct Unjudged(PathBuf);
 
 /// Reads every page, and returns the first bad one. Dropping the future ends the scan.
 pub(super) async fn first_bad(installation: &Installation) -> Result<Option<BadPage>> {
@@ -128,16 +146,21 @@ pub(super) async fn first_bad(installation: &Installation) -> Result<Option<BadP
         let _ = sender.send((found, pass));
     });
     match found.await? {
-        (Ok(None), pass) => Ok(pass.first_lost(installation).await),
+        (Ok(None), pass) => pass.first_lost(installation).await,
         (found, _) => found,
     }
 }
 
 /// Reads every page, and records or clears the finding.
 pub(super) async fn verify(installation: Installation) -> Result<()> {
-    match first_bad(&installation).await? {
-        Some(page) => report(&page).await.map(drop),
-        None => findings::clear(DataDamaged),
+    match first_bad(&installation).await {
+        Ok(Some(page)) => report(&page).await.map(drop),
+        Ok(None) => report_sound(),
+        Err(error) if error.is::<Unjudged>() => {
+            tracing::warn!("{error:#}");
+            report_sound()
+        }
+        Err(error) => Err(error),
     }
 }
 

@@ -29,7 +29,7 @@ pub(in crate::engine::postgresql) struct BadPage {
     pub(super) file: PathBuf,
     /// Counted from the start of the relation.
     pub(super) block: u32,
-    pub(super) is_zeroed: bool,
+    pub(in crate::engine::postgresql) is_zeroed: bool,
 }
 
 /// One reading of a data directory's files.

@@ -12,6 +12,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+use shoal_api::Term;
 use shoal_checksum::{PAGE, is_sound};
 use tokio_postgres::types::PgLsn;
 
@@ -19,7 +20,7 @@ use super::{
     reader::{BadPage, RelationFile, SEGMENT_PAGES, lsn},
     recent,
 };
-use crate::engine::postgresql::{Installation, session::Session, wal::field};
+use crate::engine::postgresql::{Installation, session::Session, timeline, wal::field};
 
 const HEADER: usize = 24;
 /// A page of the visibility map has two bits for each block.
@@ -109,12 +110,15 @@ fn indexed_blocks(page: &[u8; PAGE]) -> impl Iterator<Item = u32> {
 
 /// Whether the WAL since `redo` truncates a relation. It fails if that WAL is gone, or spans a promotion.
 async fn was_truncated(installation: &Installation, session: &Session, first: &Path, redo: u64) -> Result<bool> {
-    let query = "select timeline_id::text, case when pg_is_in_recovery() then pg_last_wal_replay_lsn() else pg_current_wal_flush_lsn() end::text
+    let query = "select timeline_id::oid, case when pg_is_in_recovery() then pg_last_wal_replay_lsn() else pg_current_wal_flush_lsn() end
                  from pg_control_checkpoint()";
-    let row = session.query_one(query, &[]).await?;
+    let (row, log) = (session.query_one(query, &[]).await?, installation.data.join("pg_wal"));
+    let (term, end): (_, PgLsn) = (Term(row.try_get(0)?), row.try_get(1)?);
+    ensure!(!timeline::knows_beyond(&log, term)?, "there has been no checkpoint since the last promotion");
     let mut command = installation.command("pg_waldump");
-    command.args(["--rmgr=Storage", "--timeline", row.try_get(0)?, "--end", row.try_get(1)?]);
-    command.arg(format!("--start={}", PgLsn::from(redo))).arg("--path").arg(installation.data.join("pg_wal"));
+    command.args(["--rmgr=Storage".into(), format!("--start={}", PgLsn::from(redo)), format!("--end={end}")]);
+    // Unless it is told the segments, it reads their size from any file, which may be a preallocated one.
+    command.args([redo, u64::from(end).saturating_sub(1)].map(|offset| log.join(timeline::segment_file(term, offset))));
     let output = tokio::task::spawn_blocking(move || command.output()).await??;
     ensure!(output.status.success(), "pg_waldump says: {}", String::from_utf8_lossy(&output.stderr).trim());
     Ok(String::from_utf8_lossy(&output.stdout).contains(&format!("TRUNCATE {} ", first.display())))

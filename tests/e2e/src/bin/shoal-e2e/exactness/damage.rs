@@ -8,6 +8,8 @@ use shoal_e2e::{Db, Tenant, check_mentions, check_nothing_lost, e2e, ensure_eq, 
 use crate::{monitoring::argo_health, plugin::shoal, stores::access};
 
 const PAGE: [&str; 3] = ["block 2 of file", "fails its checksum", "table public.fish of database app"];
+/// Overwrites block `$2` of the file `$1` with zeros.
+pub(super) const ZERO_PAGE: &str = "dd if=/dev/zero of=/var/lib/shoal/pgdata/$1 bs=8192 seek=$2 count=1 conv=notrunc";
 
 async fn await_replaced(db: &Db, damaged: &str) -> Result<()> {
     until(&format!("{damaged} is replaced"), || async {
@@ -53,9 +55,9 @@ async fn the_next_backup_finds_a_bad_page_on_any_member_and_shoal_rebuilds_that_
 #[e2e(Full, Namespace)]
 async fn a_zeroed_page_is_damage_only_if_it_had_rows(tenant: &Tenant) -> Result<()> {
     tenant.publish_backed_plan(json!({}), json!({"finalBackup": false, "failureTimeout": "10s"})).await?;
-    let db = tenant.start_backed("orders", json!({"members": 2})).await?;
-    let ([leader, replica], zero) =
-        (db.roles().await?, "dd if=/dev/zero of=/var/lib/shoal/pgdata/$1 bs=8192 seek=$2 count=1 conv=notrunc");
+    // On a small volume, every few WAL segments would bring a checkpoint.
+    let db = tenant.start_backed("orders", json!({"members": 2, "storage": {"size": "4Gi"}})).await?;
+    let [leader, replica] = db.roles().await?;
     let settle = async |table: &str| {
         let position = db.admin(&db.leader().await?, &["checkpoint", "select pg_current_wal_lsn()"]).await?;
         let replayed = format!("select not pg_is_in_recovery() or pg_last_wal_replay_lsn() >= '{position}'");
@@ -78,7 +80,7 @@ async fn a_zeroed_page_is_damage_only_if_it_had_rows(tenant: &Tenant) -> Result<
     db.admin(&leader, &["vacuum mapped"]).await?;
 
     // A page that was never used is zeros. So is one that is used again after a truncation, until the next checkpoint.
-    db.shell(&leader, zero, &[&settle("indexed").await?, "3"]).await?;
+    db.shell(&leader, ZERO_PAGE, &[&settle("indexed").await?, "3"]).await?;
     let refill = ["delete from queue", "vacuum queue", "select pg_relation_size('queue')"];
     ensure_eq!(db.admin(&leader, &refill).await?, "0");
     db.execute("insert into queue values (1)").await?;
@@ -88,14 +90,14 @@ async fn a_zeroed_page_is_damage_only_if_it_had_rows(tenant: &Tenant) -> Result<
     ensure_eq!(db.roles().await?, [leader, replica.clone()]);
 
     let counts = "select (select count(*) from mapped) + (select count(*) from indexed)";
-    db.shell(&replica, zero, &[&settle("mapped").await?, "2"]).await?;
+    db.shell(&replica, ZERO_PAGE, &[&settle("mapped").await?, "2"]).await?;
     let attempt = db.back_up("around-the-zeros").await?["attempt"].take();
     check_mentions(&text(&attempt["after"]), &["block 2", "all zeros", "table public.mapped"])?;
     await_replaced(&db, &replica).await?;
     db.await_everywhere(2, counts, "1000").await?;
 
     let leader = db.leader().await?;
-    db.shell(&leader, zero, &[&settle("indexed").await?, "1"]).await?;
+    db.shell(&leader, ZERO_PAGE, &[&settle("indexed").await?, "1"]).await?;
     db.back_up("from-the-replica").await?;
     await_replaced(&db, &leader).await?;
     db.await_everywhere(2, counts, "1000").await

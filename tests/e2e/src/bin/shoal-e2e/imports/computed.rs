@@ -12,7 +12,8 @@ const SETTINGS: &str = "create extension unaccent;
     create text search configuration plain_french (copy = french);
     alter text search configuration plain_french alter mapping for word with unaccent, french_stem;
     alter database shop set default_text_search_config = 'public.plain_french';
-    alter database shop set intervalstyle = iso_8601;
+    alter database shop set intervalstyle = sql_standard;
+    alter role shop set intervalstyle = iso_8601;
     alter database shop set bytea_output = escape";
 const SCHEMA: &str = "create function day_of(timestamptz) returns date immutable return $1::date;
     create function words_of(text) returns tsvector immutable return to_tsvector($1);
@@ -44,6 +45,8 @@ async fn an_import_computes_values_as_the_source_did_and_fires_no_trigger_again(
     source.session.batch_execute(SETTINGS).await?;
     let there = Elsewhere::connect(&source.pod, "shop").await?;
     there.batch_execute(SCHEMA).await?;
+    source.as_superuser("create text search configuration pg_catalog.local (copy = simple)").await?;
+    there.batch_execute("alter role shop set default_text_search_config = 'pg_catalog.local'").await?;
     tenant.put_secret("old", source.secret("shop")).await?;
     let (copy, follower, plan) =
         (tenant.db("copy"), tenant.db("follower"), tenant.publish_plan("orders", json!({})).await?);
@@ -51,6 +54,8 @@ async fn an_import_computes_values_as_the_source_did_and_fires_no_trigger_again(
         let external = json!({"secretRef": {"name": "old"}, "follow": follow});
         db.apply(json!({"plan": plan, "members": 1, "source": {"external": external}})).await?;
     }
+    await_blocked(&copy, &["does not know", "default_text_search_config"]).await?;
+    there.batch_execute("alter role shop reset default_text_search_config").await?;
     await_stage(&copy, "Done").await?;
     ensure_eq!(answer(&copy.connect(Route::ReadWrite).await?, COMPUTED).await?, answer(&there, COMPUTED).await?);
     ensure_eq!(copy.value("select count(*)::text from pg_event_trigger").await?, "0");
