@@ -7,7 +7,7 @@ use std::{
     cmp::Reverse,
     collections::HashMap,
     fs::{self, File},
-    io::{self, ErrorKind, Read, Write},
+    io::{self, BufRead, ErrorKind, Read, Write},
     path::{Path, PathBuf},
 };
 
@@ -36,6 +36,7 @@ use crate::{
 
 /// Small files share an object until it has so many bytes. PostgreSQL's own are at most 1 GiB.
 const BUNDLE: u64 = 64 << 20;
+const TAR_BLOCK: u64 = 512;
 const CONTROL: &str = "global/pg_control";
 /// Folders whose contents a restored server makes anew.
 const EMPTIED: [&str; 8] =
@@ -167,21 +168,20 @@ fn append_file(bench: &Bench, tar: &mut Builder<&mut dyn Write>, data: &Path, pa
         other => other?,
     };
     let size = file.metadata()?.len();
-    let contents = Counted { bench, inner: Verified::new(file, path, pass) }.chain(io::repeat(0)).take(size);
-    let appended = tar.append_data(&mut header(EntryType::Regular, size), path, contents);
-    appended.with_context(|| format!("copying {}", path.display()))
-}
-
-/// Adds what is read to the progress.
-pub(super) struct Counted<'a, R> {
-    pub(super) bench: &'a Bench<'a>,
-    pub(super) inner: R,
-}
-
-impl<R: Read> Read for Counted<'_, R> {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        self.inner.read(into).inspect(|count| self.bench.progress(|progress| progress.done += *count as u64))
-    }
+    let mut contents = Verified::new(file, path, pass).take(size);
+    let mut append = || {
+        // The header alone. `tar` would copy the contents once more, in small pieces.
+        tar.append_data(&mut header(EntryType::Regular, size), path, io::empty())?;
+        while let bytes @ [_, ..] = contents.fill_buf()? {
+            let count = bytes.len();
+            tar.get_mut().write_all(bytes)?;
+            contents.consume(count);
+            bench.progress(|progress| progress.done += count as u64);
+        }
+        let missing = contents.limit() + size.next_multiple_of(TAR_BLOCK) - size;
+        io::copy(&mut io::repeat(0).take(missing), tar.get_mut()).map(drop)
+    };
+    append().with_context(|| format!("copying {}", path.display()))
 }
 
 /// The server writes the control file in place, so one read may be half old and half new.

@@ -12,7 +12,7 @@ use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use shoal_api::{Purpose, RestoreOrder, Term};
 use shoal_archive::{catalog::Plan, layout::Item};
 
-use super::{backup::Counted, drops, replay, ship::BUFFER, soundness};
+use super::{drops, replay, ship::BUFFER, soundness};
 use crate::{
     archive::{
         bundle, contents,
@@ -117,6 +117,18 @@ fn unpack(bench: &Bench, data: &Path, plan: &Plan) -> Result<()> {
         Ok(())
     };
     bench.in_lanes(&plan.data().collect::<Vec<_>>(), |key| patiently(|| bench.archive.unseal(key, extract))).map(drop)
+}
+
+/// Adds what is read to the progress.
+struct Counted<'a, R> {
+    bench: &'a Bench<'a>,
+    inner: R,
+}
+
+impl<R: Read> Read for Counted<'_, R> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        self.inner.read(into).inspect(|count| self.bench.progress(|progress| progress.done += *count as u64))
+    }
 }
 
 pub(super) fn write_file(path: &Path, mut contents: impl Read) -> io::Result<()> {
