@@ -15,9 +15,11 @@ use crate::arena::{Arena, LABEL, PATIENCE, Site};
 
 const PLAN: &str = "bench-backup";
 /// Keeps in a file the most KiB that the agent's processes held together: each one's private peak, and the program once.
+/// Each sample resets the peaks, or pages of the program that the kernel has since evicted would count as private.
 const WATCH_MEMORY: &str = r#"[ -e /run/shoal/peak ] && exit; touch /run/shoal/peak; while sleep 0.25; do
     cat /proc/[0-9]*/status | awk '/^Name:/ {ours = $2 == "shoal-agent"} /^VmHWM:/ {most = $2}
         ours && /^RssFile:/ {own += most - $2; if ($2 > program) program = $2} END {print own + program}' >>/run/shoal/peak
+    for name in $(grep -lx shoal-agent /proc/[0-9]*/comm); do echo 5 >${name%comm}clear_refs; done
 done >/dev/null 2>&1 &"#;
 const TAKE_PEAK: &str = "sort -n /run/shoal/peak | tail -n 1; : >/run/shoal/peak";
 
