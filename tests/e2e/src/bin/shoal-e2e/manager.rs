@@ -16,6 +16,12 @@ async fn a_healthy_database_causes_no_write_for_a_minute(tenant: &Tenant) -> Res
     db.add_user("reports", json!({})).await?;
     db.await_condition("FirewallEnforced=True").await?;
     tenant.await_none("Pod", "shoal.dev/probes").await?;
+    // The manager publishes each Event a second late, and this one ends the set-up.
+    until("the User's Event is published", || async {
+        ensure!(tenant.list("Event", "").await?.iter().any(|event| event["reason"] == "Active"), "it is not");
+        Ok(())
+    })
+    .await?;
 
     let managers = Managers::of(tenant);
     for pod in managers.pods().await?.iter().map(name_of) {
