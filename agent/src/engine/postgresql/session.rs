@@ -97,10 +97,12 @@ impl Session {
         Ok(self.texts(query, &[&database]).await?.join(" "))
     }
 
-    /// Adopts the database's own [`INTERPRETING`] settings, so that an index's expression gives what it gives for clients.
+    /// Adopts the [`INTERPRETING`] settings of the database and of its owner in it, so that an index's expression gives what
+    /// it gives for clients.
     pub(super) async fn interpret_as_clients(&self) -> Result<()> {
         let query = "select entry from pg_db_role_setting join pg_database on pg_database.oid = setdatabase, unnest(setconfig) as entry
-                     where setrole = 0 and datname = current_database() and lower(split_part(entry, '=', 1)) = any ($1)";
+                     where setrole in (0, datdba) and datname = current_database() and lower(split_part(entry, '=', 1)) = any ($1)
+                     order by setrole";
         let entries = self.texts(query, &[&INTERPRETING.as_slice()]).await?;
         for (name, value) in entries.iter().filter_map(|entry| entry.split_once('=')) {
             // A stored value can be invalid by now, and clients then have the default too.

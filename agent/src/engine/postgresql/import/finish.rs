@@ -53,6 +53,7 @@ impl Importer {
                 [baseline.locale_notes, settings::apply(&latest, database, owner, false).await?, omitted].concat()
             }
             None => {
+                settings::reset_early(&baseline.settings, database, owner).await?;
                 settings::apply(&baseline.settings, database, owner, false).await?;
                 let lost = ["Changes that had not arrived when the source was lost".to_owned()];
                 let unresolved =

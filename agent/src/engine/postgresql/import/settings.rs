@@ -43,9 +43,11 @@ impl Setting {
         }
     }
 
-    /// Whether it is applied while the import follows. Others could change how the subscription reads the source's rows.
-    fn is_early(&self) -> bool {
-        self.name == "search_path" || self.is_interpreting()
+    /// The form in which it is applied while the import follows, if it is. Others could change how the subscription reads
+    /// the source's rows. The subscription does not log in as the owner, so it computes with the database's settings.
+    fn early(&self) -> Option<Self> {
+        let is_of_role = self.is_of_role && !self.is_interpreting();
+        (self.name == "search_path" || self.is_interpreting()).then(|| Self { is_of_role, ..self.clone() })
     }
 
     fn is_interpreting(&self) -> bool {
@@ -61,8 +63,6 @@ pub(super) async fn read(source: &Source<'_>, owner: &str) -> Result<Vec<Setting
     let of_server = parameters::differing(source).await?.interpreting.into_iter();
     let mut settings: Vec<_> = of_server.map(|(name, value)| Setting { name, value, is_of_role: false }).collect();
     settings.extend(source.json::<Vec<Setting>>(include_str!("settings.sql")).await?);
-    // A subscription, a drill and a rebuild of an index do not log in as the owner, and must compute what it does.
-    settings.iter_mut().for_each(|setting| setting.is_of_role &= !setting.is_interpreting());
     let query = format!(
         "select coalesce((select to_json(quote_ident(nspname)) from pg_namespace where nspname = session_user and nspname <> {}), 'null');",
         escape_literal(owner)
@@ -128,8 +128,10 @@ pub(super) async fn apply(
         let reason = if setting.is_managed() {
             "Settings that Shoal manages"
         } else {
-            let end = if is_following && !setting.is_early() { "rollback" } else { "commit" };
-            let (role, statement) = (escape_identifier(owner), setting.statement(database, owner));
+            let early = setting.early().filter(|_| is_following);
+            let end = if is_following && early.is_none() { "rollback" } else { "commit" };
+            let (role, statement) =
+                (escape_identifier(owner), early.as_ref().unwrap_or(setting).statement(database, owner));
             let Err(error) = session.batch_execute(&format!("begin; set local role {role}; {statement}; {end}")).await
             else {
                 continue;
@@ -153,7 +155,7 @@ pub(super) async fn apply(
 
 /// Takes back the settings that were applied at the start of `follow`, as the source may no longer have them.
 pub(super) async fn reset_early(settings: &[Setting], database: &str, owner: &str) -> Result<()> {
-    let early = settings.iter().filter(|setting| setting.is_early());
+    let early = settings.iter().filter_map(Setting::early);
     let resets = early.map(|setting| format!("alter {} reset {};", setting.scope(database, owner), setting.name));
     Session::durable("postgres").await?.run(&resets.collect::<String>()).await
 }
