@@ -118,7 +118,16 @@ async fn a_leader_killed_while_voters_change_loses_nothing(tenant: &Tenant) -> R
         })
         .await?;
         db.signal_engine(&leader, "KILL").await?;
-        db.await_leader_other_than(&leader).await?;
+        // The killed member votes too, and wins if no other member that stays has as much WAL.
+        until("an election has named a leader", || async {
+            let register = db.register().await?;
+            ensure!(
+                register["term"].as_u64() > before["term"].as_u64() && register["leader"].is_string(),
+                "{register}"
+            );
+            Ok(())
+        })
+        .await?;
         db.await_whole(members).await?;
     }
     check_nothing_lost(ledger).await
