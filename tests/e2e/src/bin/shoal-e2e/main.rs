@@ -6,6 +6,7 @@ mod certificates;
 mod chaos;
 mod charts;
 mod conformance;
+mod defaults;
 mod deletion;
 mod disaster;
 mod drills;

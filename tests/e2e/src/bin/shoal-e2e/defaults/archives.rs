@@ -1,0 +1,1 @@
+//! Who may read, prune and purge an archive.

@@ -1,0 +1,1 @@
+//! What a chart's release keeps, and what an install must choose.

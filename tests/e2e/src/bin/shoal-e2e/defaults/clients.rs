@@ -1,0 +1,1 @@
+//! Clients that use the connection Secret as it is, directly or through the pooler.

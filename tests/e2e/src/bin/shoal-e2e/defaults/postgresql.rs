@@ -1,0 +1,1 @@
+//! What PostgreSQL acknowledges, and what its owner can and cannot do.

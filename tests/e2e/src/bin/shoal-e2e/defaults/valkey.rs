@@ -1,0 +1,1 @@
+//! What Valkey and Redis confirm, and how they stand overload.

@@ -1,0 +1,1 @@
+//! PVCs, and the nodes that hold them.
