@@ -1,6 +1,6 @@
 //! Bucket: a request to the bucket controller.
 
-use kube::CustomResource;
+use kube::{CustomResource, core::ObjectMeta};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -96,6 +96,27 @@ pub struct BucketStatus {
     /// Since when no Database has written to it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub closed_at: Option<Time>,
+    /// When the archive was last written to, if that was after `closedAt`. The retention then counts from this time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_written_at: Option<Time>,
+    /// The UID of the namespace that owns the archive, as recorded in the store.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64))]
+    pub namespace_uid: Option<String>,
+}
+
+impl Bucket {
+    /// Whether its archive belongs to the namespace with this metadata, and not to an earlier one of the same name. Until
+    /// the store has been read, the creation times decide.
+    pub fn belongs_to(&self, namespace: &ObjectMeta) -> bool {
+        match self.status.as_ref().and_then(|status| status.namespace_uid.as_ref()) {
+            Some(owner) => namespace.uid.as_ref() == Some(owner),
+            None => {
+                namespace.creation_timestamp.is_some()
+                    && namespace.creation_timestamp <= self.metadata.creation_timestamp
+            }
+        }
+    }
 }
 
 /// What the store holds for a database that has yet to start.
@@ -131,6 +152,9 @@ pub struct Predecessor {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub rival: Option<String>,
+    /// It comes from a cluster in the ObjectStore's `recoverFrom`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inherited: bool,
 }
 
 /// An archive that reaches the goal.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{LocalRef, Span, Standing, word::words};
 
 const URL: &str = r"^[hH][tT][tT][pP][sS]?://[^\s/?#@]+/?$";
+const UID: &str = r"^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$";
 
 /// Where archives are kept. Its Secrets are in the manager's namespace.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -77,9 +78,45 @@ pub struct ObjectStoreSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub credentials_lifetime: Option<Span>,
     /// A Secret whose key `recovery.key` holds the age identity that opens every archive. Left out, it is the Secret
-    /// `<name>-recovery-key`, which is generated for a store that is new. Keep a copy outside the cluster.
+    /// `<name>-recovery-key`. `kubectl shoal recovery-key` creates the key on your machine and uploads it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recovery_key_secret_ref: Option<LocalRef>,
+    /// The IDs of the lost clusters that this one replaces, from their `status.cluster`. Each namespace inherits the
+    /// archives of the namespace that last had its name there, and its Databases restore them unless their Plan sets
+    /// `onExistingArchive`. `unrecorded` stands for archives that have no recorded owner.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(length(min = 1, max = 64)))]
+    pub recover_from: Vec<String>,
+    /// The IDs of other clusters that use this store and whose archives stay their own, or `*` for all. A cluster that is
+    /// new to a store waits until every other cluster is listed here or in `recoverFrom`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256), inner(length(min = 1, max = 64)))]
+    pub shared_with: Vec<String>,
+    /// Archives that a namespace may restore although an earlier namespace of the same name wrote them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1024))]
+    pub grants: Vec<ArchiveGrant>,
+}
+
+impl ObjectStoreSpec {
+    /// Whether `grants` lets the namespace with this UID restore the archive with this UID.
+    pub fn is_granted(&self, archive: &str, namespace_uid: &str) -> bool {
+        self.grants.iter().any(|grant| {
+            grant.archive.eq_ignore_ascii_case(archive) && grant.namespace_uid.eq_ignore_ascii_case(namespace_uid)
+        })
+    }
+}
+
+/// Lets one namespace restore one archive.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ArchiveGrant {
+    /// The archive's UID, from `kubectl shoal archives -A`.
+    #[schemars(length(max = 36), regex(pattern = UID))]
+    pub archive: String,
+    /// The `metadata.uid` of the namespace. The grant does not pass to a later namespace of the same name.
+    #[schemars(length(max = 36), regex(pattern = UID))]
+    pub namespace_uid: String,
 }
 
 /// Whether the store works.
@@ -92,6 +129,10 @@ pub struct ObjectStoreStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 128))]
     pub recovery_key: Option<String>,
+    /// This cluster's ID in the store, which is the UID of its `kube-system` namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64))]
+    pub cluster: Option<String>,
 }
 
 words! {

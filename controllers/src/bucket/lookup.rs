@@ -105,6 +105,7 @@ impl Search {
                     origin: earlier.origin.clone(),
                     window,
                     rival,
+                    inherited: false,
                 }));
             }
         }

@@ -130,7 +130,10 @@ fn predecessor(seen: &Observed, spec: &FormationSpec) -> Step<Option<(String, Pr
         && let Some(store) = bucket.spec.object_store.as_ref().filter(|store| Some(*store) != own_store)
     {
         let (uid, origin) = (bucket.spec.uid.clone(), bucket.spec.origin.clone());
-        return Ok(Some((store.clone(), Predecessor { uid, origin, window: Some(window), rival: None })));
+        return Ok(Some((
+            store.clone(),
+            Predecessor { uid, origin, window: Some(window), rival: None, inherited: false },
+        )));
     }
     let Some(wanted) = archive::bucket(seen.database, spec, None) else {
         let plan = seen.plan.filter(|plan| !plan.spec.object_store_optional);

@@ -15,7 +15,8 @@ use crate::fixture::*;
 fn reapplied(spec: Value, plan: Value) -> Cluster {
     let mut cluster = Cluster::with_store(spec, plan);
     let (uid, version) = ("earlier".to_owned(), "18.0".parse().unwrap());
-    cluster.store.lookup.predecessor = Some(Predecessor { uid: uid.clone(), origin: None, window: None, rival: None });
+    cluster.store.lookup.predecessor =
+        Some(Predecessor { uid: uid.clone(), origin: None, window: None, rival: None, inherited: false });
     cluster.store.lookup.source =
         Some(FoundSource { uid, engine: Engine::PostgreSQL, version, size: 20 << 30, memory: None });
     cluster
