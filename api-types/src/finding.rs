@@ -1,4 +1,4 @@
-//! Faults that an agent has found in its member's data.
+//! Faults that an agent has found in its member.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -29,4 +29,17 @@ pub enum FindingReason {
 impl FindingReason {
     /// Every reason.
     pub const ALL: [Self; 3] = [Self::DataDamaged, Self::IndexMismatch, Self::LogTruncated];
+}
+
+/// Why a member cannot take writes, although its engine may be running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Obstacle {
+    // Its volume has completed no write for several seconds.
+    DiskFrozen,
+    // Its volume has only the reserve left.
+    DiskFull,
+    // It leads, and too few replicas have room on their volumes to confirm a commit.
+    ReplicasFull,
+    // Its data has reached the engine's memory limit.
+    MemoryFull,
 }

@@ -147,6 +147,9 @@ pub struct SetupReport {
     /// The size of its file system, while four fifths of that are in use.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub crowded: Option<Bytes>,
+    /// Why the member cannot take writes, if a disk or memory is the cause.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub obstacle: Option<crate::Obstacle>,
     /// The last `flush` that it has carried out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub flushed: Option<crate::Time>,

@@ -12,7 +12,7 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use shoal_api::{
     Account, Applied, Build, Bytes, CopyId, EngineReport, ImportOrder, ImportReport, ImportStage, JobReport,
-    LogicalDatabase, Parameters, Position, Term,
+    LogicalDatabase, Obstacle, Parameters, Position, Term,
 };
 use tokio::sync::watch;
 
@@ -40,6 +40,11 @@ pub(crate) trait Engine {
 
     /// How it stands. This does not wait for the server.
     async fn observe(&mut self, failure_timeout: Duration) -> View;
+
+    /// Why the server refuses writes, for a cause that only the engine can see. It is asked after each `observe`.
+    fn obstacle(&self) -> Option<Obstacle> {
+        None
+    }
 
     /// Resolves when `observe` may have something new to say.
     async fn changed(&mut self);

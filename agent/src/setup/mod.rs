@@ -86,6 +86,7 @@ impl Keeper {
             amend(&self.report, |report| {
                 (report.trusts, report.serves) = (prints.trusts.clone(), prints.serves.clone());
                 report.crowded = crowded(report.crowded.is_some());
+                report.obstacle = engine.obstacle();
                 report.findings = findings::all();
                 // So a new run is reported only once it serves, and an Operation that waits for one can go on at once.
                 if duty.is_some() {
