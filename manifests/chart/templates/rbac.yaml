@@ -46,6 +46,11 @@ rules:
     resources: [operations]
     verbs: [list, watch, create, get, patch, update, delete, override]
 
+  # It marks a finished Rollout, so that a copy of it does not run again.
+  - apiGroups: [shoal.dev]
+    resources: [rollouts]
+    verbs: [patch]
+
   # A Migration cordons them.
   - apiGroups: [""]
     resources: [nodes]
