@@ -20,6 +20,8 @@ pub const ROTATE_ANNOTATION: &str = "shoal.dev/rotate";
 pub const ADOPT_ANNOTATION: &str = "shoal.dev/adopt";
 /// Annotation on such an object: `true` leaves the release installed when the object is deleted.
 pub const KEEP_ANNOTATION: &str = "shoal.dev/keep";
+/// Annotation on such an object: `Delete` deletes the release's PVCs along with the object. They are kept otherwise.
+pub const DELETION_POLICY_ANNOTATION: &str = "shoal.dev/deletion-policy";
 /// Annotation on such an object: each new value tries a failed install or upgrade again.
 pub const RETRY_ANNOTATION: &str = "shoal.dev/retry";
 /// Label that names the ChartService which a CustomResourceDefinition, a role or a Helm release belongs to.
