@@ -32,6 +32,10 @@ pub struct ImportOrder {
     pub secret: String,
     /// Whether to stay in step.
     pub follow: bool,
+    /// The Database is being deleted. Tells the agent to stop following, and to remove its slots and its publication from
+    /// the server.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub abandon: bool,
     /// The extensions that the Plan allows; any when left out.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256), inner(length(max = 63)))]
@@ -64,7 +68,7 @@ pub struct ImportReport {
     pub finished_at: Option<Time>,
 }
 
-/// The stages of an import, in order.
+/// The stages of an import, in order. One whose Database is deleted before `Done` ends as `Abandoned`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub enum ImportStage {
     #[default]
@@ -73,4 +77,5 @@ pub enum ImportStage {
     Following,
     Draining,
     Done,
+    Abandoned,
 }

@@ -56,6 +56,7 @@ pub(super) fn resolve(
         id: meta::digest(database.id()),
         secret: external.secret_ref.name.clone(),
         follow: external.follow,
+        abandon: false,
         extensions: plan.limits.extensions.clone(),
     });
     let parameters = parameters(asked, defaults, &database.spec.plan, plan, template, had)?;
