@@ -84,9 +84,13 @@ rules:
     resources: [rolebindings, roles]
     verbs: [list, watch, create, update, get, patch, delete]
 
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [list, watch, create, update, get, patch, delete]
+
   # What it makes and deletes, but never replaces whole.
   - apiGroups: [""]
-    resources: [persistentvolumeclaims, pods]
+    resources: [pods]
     verbs: [list, watch, create, get, patch, delete]
   - apiGroups: [""]
     resources: [pods/resize]
