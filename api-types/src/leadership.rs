@@ -264,6 +264,9 @@ pub struct Election {
     /// When its leader was named.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub named_at: Option<Time>,
+    /// For an asynchronous engine: the position that its leader voted with. A leader that now has less does not take over.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub position: Option<Position>,
 }
 
 /// Whether the database has a leader that takes writes.

@@ -154,6 +154,9 @@ pub struct Report {
     /// Its vote: it has stopped receiving and serving writes, and its log ends here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub position: Option<Position>,
+    /// With a vote from an asynchronous engine: its server has crashed, and may have lost writes that it confirmed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub crashed: bool,
     /// From an engine that elects for itself: the term that it leads.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub elected: Option<Term>,

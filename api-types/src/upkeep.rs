@@ -103,6 +103,9 @@ pub struct EngineReport {
     /// The memory that its present settings need.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<Bytes>,
+    /// From an engine that holds all of its data in memory and evicts none: how much the data takes, rounded up.
+    #[serde(rename = "dataInMemory", skip_serializing_if = "Option::is_none")]
+    pub data_in_memory: Option<Bytes>,
     /// From a leader that keeps its data and has no log to archive: every change so far was made before this time, which
     /// may be some minutes ahead. A snapshot that begins later has them all.
     #[serde(rename = "changesUntil", skip_serializing_if = "Option::is_none")]

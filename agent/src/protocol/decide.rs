@@ -82,6 +82,11 @@ impl Agent {
 
     fn take_note(&mut self, seen: &Seen) {
         let register = seen.disk.register.as_ref();
+        let is_running = seen.engine.mode != Mode::Stopped;
+        if std::mem::replace(&mut self.was_running, is_running) && !is_running && self.is_asynchronous {
+            // What was measured has gone with the server's memory.
+            self.position = None;
+        }
         let (mut dry, mut well) = (false, false);
         match &seen.engine.mode {
             Mode::Leader(leader) => {
@@ -121,9 +126,7 @@ impl Agent {
         let newest_term = seen.news().or(disk.register.as_ref()).map(|register| register.term);
         match &seen.engine.mode {
             Mode::Hung => return Step::Stop(Manner::Abrupt),
-            Mode::Leader(leader) if !self.mirrors && Some(leader.term) != newest_term => {
-                return Step::Stop(Manner::Abrupt);
-            }
+            Mode::Leader(leader) if !self.mirrors && Some(leader.term) != newest_term => return self.stop_leading(),
             _ => {}
         }
 
@@ -187,6 +190,11 @@ impl Agent {
             }
             (Some(_), _) => Step::Wait,
         }
+    }
+
+    /// Ends its term as leader at once. An asynchronous engine may hold the only copy of a confirmed write in memory.
+    pub(super) fn stop_leading(&self) -> Step {
+        if self.is_asynchronous { Step::Detach } else { Step::Stop(Manner::Abrupt) }
     }
 
     /// Gives up the copy. The next one has a new name, so that nothing said about this one is taken to be about it.

@@ -22,6 +22,13 @@ impl Leader {
 }
 
 impl Agent {
+    /// Whether the named copy, which has yet to lead this term, must not be promoted in it. Either its server has crashed
+    /// and holds less than it voted with, or a promotion was cut short and another would not be on this term's timeline.
+    pub(super) fn needs_another_election(&self, register: &LeadershipSpec) -> bool {
+        let voted = register.election.as_ref().and_then(|election| election.position);
+        self.position.is_some_and(|end| Some(end) < voted || end.term >= register.term)
+    }
+
     pub(super) fn lead(&mut self, seen: &Seen, register: &LeadershipSpec) -> Step {
         let (term, quorum) = (register.term, register.enforced());
         let has_led = seen.disk.led == Some(term);
@@ -46,8 +53,7 @@ impl Agent {
             mode => {
                 return match (self.position, mode) {
                     (None, _) => Step::Measure,
-                    // A promotion was cut short. Another would not be on this term's timeline: it takes a new term.
-                    (Some(position), _) if position.term >= term => Step::Wait,
+                    _ if self.needs_another_election(register) => Step::Wait,
                     (_, Mode::Stopped) => Step::StartReplica,
                     (_, Mode::Replica(replica)) if replica.answering => Step::Promote { term, quorum: quorum.clone() },
                     _ => Step::Wait,
@@ -66,7 +72,7 @@ impl Agent {
             Step::Open
         } else if leader.open && !leader.has_quorum() && seen.api_lost {
             // It can acknowledge nothing and may have been deposed. Its clients are better off elsewhere.
-            Step::Stop(Manner::Abrupt)
+            self.stop_leading()
         } else {
             Step::Wait
         }

@@ -25,9 +25,15 @@ pub struct Agent {
     member: String,
     /// Whether its engine elects for itself.
     mirrors: bool,
+    /// Whether its engine confirms writes that it has only in memory.
+    is_asynchronous: bool,
     next_tag: u32,
     /// Where the log ends. Known only while nothing can add to it.
     position: Option<Position>,
+    /// Whether `position` may fall short of what the copy has confirmed.
+    crashed: bool,
+    /// Whether the engine was running at the last decision.
+    was_running: bool,
     /// How the copy stands towards an upstream.
     relation: Option<(Upstream, Relation)>,
     /// The copy that this run has marked as being built.
@@ -85,10 +91,18 @@ impl Agent {
         Self { mirrors: true, ..Self::new(member, entropy) }
     }
 
+    /// For an engine that confirms writes before they are on its disk.
+    pub fn asynchronous(member: &str, entropy: u32) -> Self {
+        Self { is_asynchronous: true, ..Self::new(member, entropy) }
+    }
+
     /// Learns how a step ended.
     pub fn finished(&mut self, step: &Step, outcome: Outcome, now: Duration) {
         let succeeded = !matches!(outcome, Outcome::Failed(_) | Outcome::NotBegun(_) | Outcome::Interrupted);
-        if !matches!(step, Step::Wait | Step::Save(_) | Step::Measure | Step::Survey { .. } | Step::StartReplica) {
+        // A cache drops its files once it has loaded them, so its position is measured again in the running server.
+        let keeps_position = matches!(step, Step::Wait | Step::Save(_) | Step::Measure | Step::Survey { .. })
+            || (*step == Step::StartReplica && !self.is_asynchronous);
+        if !keeps_position {
             self.position = None;
         }
         match step {
@@ -112,7 +126,8 @@ impl Agent {
             _ => {}
         }
         match (outcome, step) {
-            (Outcome::Measured(position), _) => self.position = Some(position),
+            (Outcome::Measured(position), _) => (self.position, self.crashed) = (Some(position), false),
+            (Outcome::MeasuredAfterCrash(position), _) => (self.position, self.crashed) = (Some(position), true),
             (Outcome::Surveyed(relation), Step::Survey { upstream, .. }) => {
                 (self.relation, self.dry_since) = (Some((*upstream, relation)), None);
             }

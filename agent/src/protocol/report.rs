@@ -34,6 +34,7 @@ impl Agent {
         };
         if register.leader.is_none() {
             report.position = self.position.filter(|_| is_fenced && disk.whole().is_some() && seen.engine.has_data);
+            report.crashed = self.crashed && report.position.is_some();
         } else if self.drowsy_since.is_some() {
         } else if self.is_named(register) {
             report.complaint = self.resignation(seen, register);
@@ -56,9 +57,8 @@ impl Agent {
     }
 
     fn resignation(&self, seen: &Seen, register: &LeadershipSpec) -> Option<Complaint> {
-        let half_promoted =
-            seen.disk.led != Some(register.term) && self.position.is_some_and(|end| end.term >= register.term);
-        if seen.disk.whole() != register.leader.as_ref() || half_promoted {
+        let is_unfit = seen.disk.led != Some(register.term) && self.needs_another_election(register);
+        if seen.disk.whole() != register.leader.as_ref() || is_unfit {
             Some(Complaint::CannotLead)
         } else if seen.terminating || register.hand_over_to.is_some() {
             (!matches!(seen.engine.mode, Mode::Leader(_))).then_some(Complaint::SteppedDown)

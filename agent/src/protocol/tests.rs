@@ -326,3 +326,33 @@ mod mirroring {
         assert_eq!(pod.next().0, Step::StartReplica);
     }
 }
+
+fn asynchronous(ordinal: u32, mode: Mode) -> Pod {
+    Pod { agent: Agent::asynchronous(&format!("db-{ordinal}"), 7), ..Pod::new(ordinal, mode) }
+}
+
+#[test]
+fn a_server_that_crashes_after_its_vote_does_not_lead_with_less() {
+    let mut pod = asynchronous(2, replica(None));
+    pod.published = Some(register(2, None));
+    pod.does(Step::Measure, Outcome::Measured(END));
+    assert_eq!(pod.next().1.position, Some(END));
+
+    pod.view.mode = Mode::Stopped;
+    let (called_at, position) = (Default::default(), Some(END));
+    let election = shoal_api::Election { previous: None, favourite: None, called_at, named_at: None, position };
+    pod.published = Some(LeadershipSpec { election: Some(election), ..register(2, Some(2)) });
+    pod.does(Step::Measure, Outcome::MeasuredAfterCrash(Position { offset: 99, ..END }));
+    let (step, report) = pod.next();
+    assert_eq!((step, report.complaint), (Step::Wait, Some(Complaint::CannotLead)));
+
+    pod.published = Some(register(3, None));
+    assert!(pod.next().1.crashed);
+}
+
+#[test]
+fn a_deposed_asynchronous_leader_keeps_its_memory() {
+    let mut pod = asynchronous(1, leader(true, Some(100)));
+    pod.published = Some(register(2, None));
+    assert_eq!(pod.decide().0, Step::Detach);
+}

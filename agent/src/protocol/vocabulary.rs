@@ -189,7 +189,8 @@ pub enum Step {
         /// The name to acknowledge under.
         copy: CopyId,
     },
-    /// Stop receiving. It ends only when the receiver is gone and none can connect again.
+    /// Stop receiving. It ends only when the receiver is gone and none can connect again. The leader of an asynchronous
+    /// engine becomes a closed replica, and keeps what it has in memory.
     Detach,
     /// Replay the whole log, and stop cleanly.
     Drain,
@@ -247,6 +248,8 @@ pub enum Outcome {
     Done,
     /// [`Step::Measure`] found this.
     Measured(Position),
+    /// The same, on a copy whose server has crashed and may have lost writes that it confirmed.
+    MeasuredAfterCrash(Position),
     /// [`Step::Survey`] found this.
     Surveyed(Relation),
     /// It was cut short.

@@ -36,7 +36,7 @@ pub(super) fn decide(seen: &Observed, now: Time) -> Actions<Leadership> {
     } else {
         new.hand_over_to = successor(roster, old);
         if new.hand_over_to.is_none() {
-            voters::adjust(roster, &mut new, &mut actions);
+            voters::adjust(roster, &mut new, now, &mut actions);
         }
     }
     upgrade::commit(old, &mut new);

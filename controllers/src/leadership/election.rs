@@ -52,6 +52,7 @@ pub(super) fn call(
         favourite: register.hand_over_to.take(),
         called_at: now,
         named_at: None,
+        position: None,
     });
     actions.event("ElectionCalled", format!("term {}: {why}", register.term));
     actions.timings.push(Timing { stage: Stage::Detect, since, with_writes: true });
@@ -99,13 +100,29 @@ fn grievance(
 ///
 /// With enough votes the old leader can acknowledge nothing more, and the highest of any such set holds all that it did
 /// acknowledge. The old leader's own vote proves both on its own.
+///
+/// A server that has crashed may have lost what it confirmed, so its vote proves nothing about the others. It counts only
+/// once every voter has answered, when waiting cannot turn up a longer log.
 pub(super) fn is_safe(roster: &Roster, register: &LeadershipSpec, position: Position) -> bool {
     let mut outranked = voices(roster, register);
+    if !outranks_everyone(roster, register, position) {
+        outranked.retain(|voice| !voice.report.crashed);
+    }
     outranked.retain(|voice| {
         register.quorum.voters.contains(voice.copy) && voice.report.position.is_some_and(|other| other <= position)
     });
     let previous = register.election.as_ref().and_then(|election| election.previous.as_ref());
     outranked.len() >= register.quorum.reports_needed() || outranked.iter().any(|voice| Some(voice.copy) == previous)
+}
+
+/// Whether every voter has voted with no more than `position`, or has said that its copy is erased or damaged.
+fn outranks_everyone(roster: &Roster, register: &LeadershipSpec, position: Position) -> bool {
+    register.quorum.voters.iter().all(|voter| {
+        let Some(seat) = roster.seat(voter.member()) else { return false };
+        let Some(report) = seat.member.report().filter(|report| report.term == register.term) else { return false };
+        let is_erased = report.copy.as_ref() != Some(voter);
+        is_erased || report.position.map_or(seat.is_damaged(), |other| other <= position)
+    })
 }
 
 /// Names a copy that is certain to hold every acknowledged commit. The clock only chooses among such copies.
@@ -133,26 +150,31 @@ pub(super) fn name(roster: &Roster, register: &mut LeadershipSpec, now: Time, ac
         .filter(|(_, position)| Some(*position) >= least)
         // An engine that elects for itself is overruled only by a recovery.
         .filter(|(_, position)| !roster.traits().elects && is_safe(roster, register, *position))
-        .max_by_key(|(voice, position)| (merits(voice), *position));
+        .max_by_key(|(voice, position)| {
+            // After a crash a position is only a lower bound. Of the copies that tie, the leader's got each write first.
+            let may_hold_more =
+                voice.report.crashed && was_leader(voice) && votes.iter().all(|vote| vote.0.report.crashed);
+            (may_hold_more, merits(voice), *position)
+        });
     let mut out_of_patience = || actions.reached(election.called_at + register.timing.failure_timeout.0, now);
 
-    let winner = match best {
-        Some((voice, _)) => {
+    let (winner, position) = match best {
+        Some((voice, position)) => {
             let everyone_voted = votes.len() == register.quorum.voters.len();
             if !(merits(voice) == [true; 4] || everyone_voted || out_of_patience()) {
                 return;
             }
-            voice.copy
+            (voice.copy, *position)
         }
         None if roster.slot().and_then(|slot| slot.recovery) == Some(register.term) && out_of_patience() => {
-            let Some((survivor, _)) = all.iter().max_by_key(|(_, position)| *position) else { return };
+            let Some((survivor, position)) = all.iter().max_by_key(|(_, position)| *position) else { return };
             register.quorum =
                 Quorum { voters: vec![survivor.copy.clone()], acks: voters::least_acks(&roster.formation.spec) };
             if roster.traits().elects {
                 register.term = Term(register.term.0.saturating_add(RECOVERY_LEAD));
             }
             actions.event("DataLossAccepted", format!("{} leads without a safe election", survivor.seat.name()));
-            survivor.copy
+            (survivor.copy, *position)
         }
         None => return,
     };
@@ -160,5 +182,6 @@ pub(super) fn name(roster: &Roster, register: &mut LeadershipSpec, now: Time, ac
     actions.timings.push(Timing { stage: Stage::Fence, since: election.called_at, with_writes: false });
     actions.timings.push(Timing { stage: Stage::Elect, since: now, with_writes: true });
     register.leader = Some(winner.clone());
-    register.election = Some(Election { named_at: Some(now), ..election });
+    let position = roster.traits().is_asynchronous.then_some(position);
+    register.election = Some(Election { named_at: Some(now), position, ..election });
 }

@@ -60,7 +60,7 @@ pub(super) fn fill(
         term: newest.term.next(),
         revision: newest.revision,
         quorum: newest.quorum.clone(),
-        election: Some(Election { previous, favourite: None, called_at: now, named_at: None }),
+        election: Some(Election { previous, favourite: None, called_at: now, named_at: None, position: None }),
         ..Default::default()
     })
 }

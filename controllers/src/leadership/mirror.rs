@@ -25,6 +25,7 @@ pub(super) fn record(
         favourite: register.hand_over_to.take(),
         called_at: now,
         named_at: Some(now),
+        position: None,
     });
     (register.term, register.next) = (term, None);
     true

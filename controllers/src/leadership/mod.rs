@@ -1,5 +1,7 @@
 //! Names the leader and keeps the voters. `docs/failover.md` explains the protocol.
 
+#[cfg(test)]
+mod asynchronous_tests;
 mod decide;
 mod election;
 mod founding;

@@ -41,7 +41,7 @@ pub(super) fn ordered(
     Some(LeadershipSpec {
         replaced: last.lineage.clone().map(|lineage| Replaced { lineage, term: new.term }),
         revision: last.revision,
-        election: Some(Election { previous: None, favourite: None, called_at: now, named_at: None }),
+        election: Some(Election { previous: None, favourite: None, called_at: now, named_at: None, position: None }),
         retired: old.retired.clone(),
         ..new
     })

@@ -23,7 +23,8 @@ pub(super) fn step(
     actions: &mut Actions<Leadership>,
 ) -> Option<LeadershipSpec> {
     let order = roster.fence();
-    let election = |previous| Some(Election { previous, favourite: None, called_at: now, named_at: None });
+    let election =
+        |previous| Some(Election { previous, favourite: None, called_at: now, named_at: None, position: None });
     let LeadershipSpec { replaced, revision, retired, .. } = old.clone();
     if let Some(Fallback { lineage, quorum, previous }) = old.fallback().cloned() {
         if order.is_some() {

@@ -40,7 +40,7 @@ impl Started {
             lowers: wanted < self.value,
             failure: (self.has_failed && wanted == FATAL).then(|| "out of memory".into()),
             memory: member.template.resources.memory(),
-            changes_until: None,
+            ..Default::default()
         };
         let applied = member.setup.revision.clone().map(|revision| Applied { revision, problem: None });
         SetupReport { pod: pod.into(), engine: Some(engine), applied, ..Default::default() }
