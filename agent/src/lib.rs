@@ -21,6 +21,7 @@ pub mod protocol;
 mod run;
 mod secrets;
 mod setup;
+mod space;
 mod store;
 mod volume;
 

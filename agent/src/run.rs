@@ -23,7 +23,7 @@ use crate::{
     metrics::Meter,
     protocol::{Agent, Disk, Manner, Mode, Order, Outcome, Published, Seen, Step},
     setup::Keeper,
-    store,
+    space, store,
 };
 
 /// The longest that the loop rests when nothing wakes it.
@@ -98,6 +98,8 @@ async fn supervise<E: Engine>(mut engine: E, settings: &Settings, children: Chil
     tokio::spawn(listener::listen(engine.probe(), subject.subscribe(), silence_sender));
     let client = connection::client()?;
     let mut api = api::connect(client.clone(), settings, reports.subscribe(), uneasy.subscribe());
+    space::start(settings.engine, api.clone(), reports.subscribe());
+    let (mut level, mut frozen) = (space::level(), space::frozen());
     let mut keeper = Keeper::start(settings, client.clone(), api.clone(), &engine)?;
     let is_informed = async {
         keeper.known().await;
@@ -125,7 +127,9 @@ async fn supervise<E: Engine>(mut engine: E, settings: &Settings, children: Chil
         let timing = disk.register.as_ref().map(|register| register.timing).unwrap_or_default();
         let failure_timeout = timing.failure_timeout.0;
         engine.heed(&disk);
+        let is_frozen = *frozen.borrow_and_update();
         let view = engine.observe(failure_timeout).await;
+        let view = if is_frozen { view.on_frozen_volume(&disk) } else { view };
         let heard = api.borrow_and_update().clone();
         let member = heard.member.as_ref().map(|member| &member.spec);
         delay = member.map_or(delay, |member| Some(member.archive.as_ref()?.delay.0));
@@ -192,7 +196,7 @@ async fn supervise<E: Engine>(mut engine: E, settings: &Settings, children: Chil
             terminating: *terminating.borrow_and_update(),
             order: member.and_then(|member| Order::of(member, engine.run())),
         };
-        let step = agent.decide(&seen);
+        let step = Some(agent.decide(&seen)).filter(|step| !is_frozen || !step.needs_volume()).unwrap_or(Step::Wait);
         let mut report = agent.report(&seen, &step, &settings.pod_uid);
         is_drained &= report.activity == Activity::Asleep;
         if report.activity == Activity::Asleep
@@ -240,6 +244,7 @@ async fn supervise<E: Engine>(mut engine: E, settings: &Settings, children: Chil
                     true = keeper.changed() => {}
                     Ok(()) = api.changed() => {}
                     Ok(()) = silence.changed() => {}
+                    Ok(()) = level.changed() => {}
                     Ok(()) = terminating.changed() => {}
                 }
                 continue;
@@ -253,6 +258,7 @@ async fn supervise<E: Engine>(mut engine: E, settings: &Settings, children: Chil
                 result = engine.perform(step) => result,
                 _ = api.wait_for(|heard| leader_changed(heard, &disk)), if step.yields_to_elections() => Ok(Outcome::Interrupted),
                 _ = terminating.wait_for(|terminating| *terminating), if step.yields_to_elections() => Ok(Outcome::Interrupted),
+                _ = frozen.wait_for(|frozen| *frozen), if step == &Step::Stop(Manner::Handover) && !is_frozen => Ok(Outcome::Interrupted),
                 _ = silence.changed(), if matches!(step, Step::Survey { .. }) => Ok(Outcome::Interrupted),
             },
         };

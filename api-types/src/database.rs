@@ -135,6 +135,9 @@ pub struct DatabaseStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = crate::MAX_DATABASES), inner(length(max = 63)))]
     pub dropped_databases: Vec<String>,
+    /// When an agent raised the newest notice that has been published as an Event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_notice_at: Option<Time>,
     /// When the next scheduled backup is due.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_backup_at: Option<Time>,

@@ -42,4 +42,6 @@ pub enum Obstacle {
     ReplicasFull,
     // Its data has reached the engine's memory limit.
     MemoryFull,
+    // One command or script has kept the engine from all other clients for several seconds.
+    Busy,
 }

@@ -147,7 +147,7 @@ pub struct SetupReport {
     /// The size of its file system, while four fifths of that are in use.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub crowded: Option<Bytes>,
-    /// Why the member cannot take writes, if a disk or memory is the cause.
+    /// Why the member cannot take writes, although its engine may be running.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub obstacle: Option<crate::Obstacle>,
     /// The last `flush` that it has carried out.

@@ -38,7 +38,7 @@ fn script(engine: Engine) -> String {
         format!(r#"REDISCLI_AUTH=$(cat password) exec {program} --tls --cacert ca.crt --user "$(cat username)" "$@""#)
     };
     let shell = match engine {
-        Engine::PostgreSQL => r#"PGOPTIONS="-c role=$(sed 's/[ \\]/\\&/g' username)" PGDATABASE=$(cat database) exec psql -h "$PWD" -U postgres "$@""#.into(),
+        Engine::PostgreSQL => r#"PGOPTIONS="-c default_transaction_read_only=off -c role=$(sed 's/[ \\]/\\&/g' username)" PGDATABASE=$(cat database) exec psql -h "$PWD" -U postgres "$@""#.into(),
         Engine::Valkey => key_value("valkey-cli"),
         Engine::Redis => key_value("redis-cli"),
         Engine::MongoDB => r#"export HOME=$PWD NAME=$(cat username) PASSWORD=$(cat password)

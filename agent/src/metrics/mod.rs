@@ -16,7 +16,7 @@ use tokio::{
 use crate::{
     engine::{Steward, Usage},
     protocol::{Link, Mode, View},
-    secrets, volume,
+    secrets, space, volume,
 };
 
 /// How long the engine has to answer a scrape.
@@ -101,7 +101,11 @@ impl<S: Steward> Meter<S> {
                 number(usage.map(|usage| usage.connections_limit)),
             ),
             ("volume_size_bytes", "The size of its file system.", number(volume::size().ok())),
-            ("volume_free_bytes", "How much of that is free.", number(volume::room().ok())),
+            (
+                "volume_free_bytes",
+                "How much of that is free, or 0 once only the reserve is.",
+                number(space::usable().ok()),
+            ),
             (
                 "archive_delay_seconds",
                 "How long finished log has waited for the store.",

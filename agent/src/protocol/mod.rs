@@ -5,6 +5,7 @@
 mod copying;
 mod decide;
 mod disk;
+mod frozen;
 mod leading;
 mod mirror;
 mod report;

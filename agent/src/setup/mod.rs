@@ -17,7 +17,7 @@ use crate::{
     api::{Heard, amend, publish_part, update},
     duty::Duty,
     engine::Engine,
-    findings, secrets,
+    findings, secrets, space,
 };
 
 /// The loop's end of the tasks.
@@ -50,6 +50,7 @@ impl Keeper {
             report: report.clone(),
             imported: Default::default(),
         };
+        tokio::spawn(report_freezes(report.clone()));
         let settings = settings.clone();
         tokio::spawn(async move {
             tokio::join!(
@@ -86,7 +87,7 @@ impl Keeper {
             amend(&self.report, |report| {
                 (report.trusts, report.serves) = (prints.trusts.clone(), prints.serves.clone());
                 report.crowded = crowded(report.crowded.is_some());
-                report.obstacle = engine.obstacle();
+                report.obstacle = space::obstacle().or(engine.obstacle());
                 report.findings = findings::all();
                 // So a new run is reported only once it serves, and an Operation that waits for one can go on at once.
                 if duty.is_some() {
@@ -98,9 +99,17 @@ impl Keeper {
     }
 }
 
+/// The agent's loop may itself be waiting for the frozen volume.
+async fn report_freezes(report: watch::Sender<SetupReport>) {
+    let mut frozen = space::frozen();
+    while frozen.changed().await.is_ok() {
+        amend(&report, |report| report.obstacle = space::obstacle());
+    }
+}
+
 /// The volume's size, if it is time for that to grow. It takes a little more to end that than to begin it.
 fn crowded(was_crowded: bool) -> Option<Bytes> {
     let volume = nix::sys::statvfs::statvfs(names::VOLUME_DIR).ok()?;
     let is_crowded = volume.blocks_available() < volume.blocks() / if was_crowded { 4 } else { 5 };
-    is_crowded.then(|| Bytes(volume.blocks() * volume.fragment_size()))
+    (is_crowded || space::is_full()).then(|| Bytes(volume.blocks() * volume.fragment_size()))
 }

@@ -18,7 +18,7 @@ use crate::{
     api::{Heard, amend},
     duty::Duty,
     engine::{Import, Steward},
-    findings, secrets,
+    findings, secrets, space,
 };
 
 /// How often a leader looks for what has been changed behind its back, or made by a role that it did not know of.
@@ -105,7 +105,7 @@ impl<S: Steward> Tasks<S> {
             if term > Term::FIRST {
                 sleep(AFTER_FAILOVER).await;
             }
-            let (mut current, mut retries) = (self.current.clone(), None);
+            let (mut current, mut level, mut retries) = (self.current.clone(), space::level(), None);
             loop {
                 let Some(arrangement) = leading(&current.borrow_and_update()).map(|(_, one)| one.clone()) else {
                     return;
@@ -124,6 +124,7 @@ impl<S: Steward> Tasks<S> {
                 tokio::select! {
                     () = sleep(retries.as_mut().and_then(Iterator::next).unwrap_or(REVIEW)) => {}
                     () = self.imported.notified() => {}
+                    Ok(()) = level.changed() => {}
                     Ok(()) = current.changed() => {}
                 }
             }

@@ -1,6 +1,6 @@
 //! Sums up a database's state for its tenant.
 
-use std::collections::BTreeMap;
+mod obstacles;
 
 use shoal_api::{Conditioned, ROUTED, STALLED, Truth};
 
@@ -23,7 +23,7 @@ pub(super) fn assess(seen: &Observed) -> Health {
     let formation = roster.formation;
     let wanted = formation.spec.members;
     let reached = formation.status.as_ref().and_then(|status| status.reached_members);
-    let (outage, absent) = (roster.outage(), absent(roster));
+    let (outage, absent) = (obstacles::outage(roster), absent(roster));
     let up = roster.seats.iter().filter(|seat| roster.is_up(seat)).count();
     let count = format!("{up} of {wanted} members are up");
     let detail =
@@ -33,6 +33,7 @@ pub(super) fn assess(seen: &Observed) -> Health {
         Some(_) if reached.is_none() && roster.register().is_none() => (false, Note::new("Provisioning", "")),
         Some(_) if formation.spec.hibernate => (false, Note::new("Hibernated", "")),
         Some(outage) => (false, Note::new("Down", format!("it takes no writes: {}", outage.message))),
+        None if let Some(note) = obstacles::of_replicas(roster) => (true, note),
         None if up < usize::from(wanted.min(reached.unwrap_or(0))) => {
             (true, Note::new("MembersMissing", detail(&count)))
         }
@@ -55,10 +56,9 @@ pub(super) fn assess(seen: &Observed) -> Health {
     } else if formation.condition(ROUTED).is_none() || unrouted.is_some() || seen.binding.is_none() {
         Verdict::waiting("Publishing", "waiting for the Services and the Secret")
     } else if degraded.0 {
-        Verdict::ready("Degraded", detail(&count))
+        Verdict::ready("Degraded", &degraded.1.message)
     } else {
-        let remarks: Vec<String> = [count].into_iter().chain(shared_nodes(roster)).collect();
-        Verdict::ready("Healthy", remarks.join("; "))
+        Verdict::ready("Healthy", count)
     };
     Health { verdict, degraded }
 }
@@ -66,14 +66,4 @@ pub(super) fn assess(seen: &Observed) -> Health {
 /// Each member that is not up, with its reason.
 fn absent(roster: &Roster) -> Vec<String> {
     roster.seats.iter().filter(|seat| !roster.is_up(seat)).filter_map(Seat::trouble).collect()
-}
-
-/// Spreading is a preference, so the tenant is told where it failed.
-fn shared_nodes(roster: &Roster) -> Vec<String> {
-    let mut nodes = BTreeMap::<&str, Vec<&str>>::new();
-    for (node, seat) in roster.seats.iter().filter_map(|seat| seat.node().zip(Some(seat))) {
-        nodes.entry(node).or_default().push(seat.name());
-    }
-    nodes.retain(|_, members| members.len() > 1);
-    nodes.iter().map(|(node, members)| format!("{} share node {node}", members.join(", "))).collect()
 }

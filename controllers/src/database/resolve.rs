@@ -37,7 +37,7 @@ pub(super) fn resolve(seen: &Observed, source: Option<&FoundSource>) -> Result<F
     let members = asked.members.or(defaults.members).unwrap_or(MEMBERS);
     support::check(template.engine, &seen.database.spec, plan, defaults, members)?;
     template.resources = resources(asked, defaults)?;
-    let max_storage_size = storage::max_size(seen, defaults)?;
+    let max_storage_size = storage::max_size(seen, plan, defaults)?;
     template.storage_size = storage::size(seen, defaults, running, source, max_storage_size)?;
     template.storage_class_name = storage::class(seen, plan, defaults, running, granted.is_some())?;
     plan.pods.check().map_err(|why| Note::new("InvalidPlan", format!("in the pods of plan {plan_name}, {why}")))?;

@@ -1,5 +1,6 @@
 //! The size and class of a database's volumes. Claims that exist have the last word, also over a new Formation.
 
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use shoal_api::{Bytes, Condition, FormationSpec, FoundSource, PlanSpec, Shape};
 
 use super::Observed;
@@ -51,20 +52,32 @@ pub(super) fn size(
     }
 }
 
-pub(super) fn max_size(seen: &Observed, defaults: &Shape) -> Result<Option<Bytes>, Note> {
+/// The default gives way to the Plan's limit, which may have been lowered since.
+pub(super) fn max_size(seen: &Observed, plan: &PlanSpec, defaults: &Shape) -> Result<Option<Bytes>, Note> {
     let asked = seen.database.spec.shape.storage.clone().unwrap_or_default();
     match asked.size.zip(asked.max_size).filter(|(size, most)| size > most) {
         Some((size, most)) => Err(Note::new(
             "OutOfBounds",
             format!("storage.size {size} is above storage.maxSize {most}; lower one or raise the other"),
         )),
-        None => Ok(asked.max_size.or_else(|| defaults.storage.as_ref()?.max_size)),
+        None => Ok(asked.max_size.or_else(|| {
+            let usual = defaults.storage.as_ref()?.max_size?;
+            Some(plan.limits.storage.max.map_or(usual, |limit| usual.min(limit)))
+        })),
     }
 }
 
-/// The sizes of the file systems that are filling up.
+/// The sizes of the file systems that are filling up. One that is much larger than its PVC is shared, as a folder on the
+/// node's own disk is, and a larger PVC would get no more room.
 fn crowded(seen: &Observed) -> impl Iterator<Item = Bytes> {
-    seen.roster.iter().flat_map(|roster| &roster.seats).filter_map(|seat| seat.setup_report()?.crowded)
+    seen.roster.iter().flat_map(|roster| &roster.seats).filter_map(|seat| {
+        let capacity = seen.volumes().find(|claim| claim.name() == seat.name()).and_then(capacity);
+        seat.setup_report()?.crowded.filter(|found| capacity.is_none_or(|capacity| found.0 / 2 < capacity.0))
+    })
+}
+
+fn capacity(claim: &PersistentVolumeClaim) -> Option<Bytes> {
+    Bytes::from_quantity(&claim.status.as_ref()?.capacity.as_ref()?.get("storage")?.0).ok()
 }
 
 /// Adds half to the volumes when one fills up, also while the rest of the Database is refused. A file system that is

@@ -17,6 +17,8 @@ pub struct Traits {
     pub least_memory: Bytes,
     /// The smallest volume that it runs on.
     pub least_storage: Bytes,
+    /// How a tenant frees space on a full volume, as the end of a sentence.
+    pub freeing_space: &'static str,
     /// The most members that a database can have, which leaves room for those that replace them.
     pub most_members: u8,
     /// What Shoal offers for it. A field that asks for anything else is refused.

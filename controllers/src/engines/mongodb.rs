@@ -11,6 +11,7 @@ pub(super) const TRAITS: Traits = Traits {
     port: PORT,
     least_memory: Bytes::mebi(512),
     least_storage: Bytes::mebi(1024),
+    freeing_space: "drop collections",
     // A replica set has seven votes.
     most_members: 5,
     features: &[Feature::Log, Feature::Databases],

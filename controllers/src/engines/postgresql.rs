@@ -11,6 +11,7 @@ pub(super) const TRAITS: Traits = Traits {
     port: PORT,
     least_memory: Bytes::mebi(128),
     least_storage: Bytes::mebi(512),
+    freeing_space: "DROP or TRUNCATE tables in `kubectl shoal connect`, or after BEGIN READ WRITE",
     most_members: MAX_MEMBERS,
     features: &[
         Feature::Pooler,

@@ -16,6 +16,7 @@ pub(super) const VALKEY: Traits = Traits {
     port: PORT,
     least_memory: Bytes::mebi(128),
     least_storage: Bytes::mebi(256),
+    freeing_space: "delete keys",
     most_members: MAX_MEMBERS,
     features: &[Feature::Import],
     elects: false,

@@ -4,8 +4,8 @@ use std::net::IpAddr;
 
 use k8s_openapi::api::core::v1::{Pod, PodCondition};
 use shoal_api::{
-    ArchiveReport, Conditioned, CopyId, DataFinding, FindingReason, JobReport, Member, Purpose, READY, Report,
-    SetupReport, Term, Time, Truth,
+    ArchiveReport, Conditioned, CopyId, DataFinding, FindingReason, JobReport, Member, Obstacle, Purpose, READY,
+    Report, SetupReport, Term, Time, Truth,
 };
 
 use crate::meta::Meta;
@@ -53,6 +53,16 @@ impl<'a> Seat<'a> {
     /// Whether data on its volume fails its checksum.
     pub fn is_damaged(&self) -> bool {
         self.findings().iter().any(|finding| finding.reason == FindingReason::DataDamaged)
+    }
+
+    /// Why it cannot take writes, although its engine may be running.
+    pub fn obstacle(&self) -> Option<Obstacle> {
+        self.setup_report()?.obstacle
+    }
+
+    /// Whether its volume has stopped completing writes.
+    pub fn is_frozen(&self) -> bool {
+        self.obstacle() == Some(Obstacle::DiskFrozen)
     }
 
     /// What it says about the restore that it is ordered to do.

@@ -49,7 +49,7 @@ spec:
     resources:
       requests: {cpu: 100m, memory: {{ $engine.memory }}}
       limits: {memory: {{ $engine.memory }}}
-    storage: {size: {{ $engine.storage }}}
+    storage: {size: {{ $engine.storage }}, maxSize: {{ ternary "100Gi" "2Ti" $isDev }}}
   limits:
     {{- if $isDev }}
     members: {max: 1}

@@ -16,7 +16,7 @@ mod selection;
 mod wait;
 
 pub use builds::{ARTIFACTS_VARIABLE, EARLIER_VARIABLE, LAST_RELEASE, PRODUCT};
-pub use cluster::disks::SMALLEST_DISK;
+pub use cluster::disks::{FrozenVolume, SMALLEST_DISK};
 pub use cluster::init;
 pub use cluster::network::{HUB, Peer};
 pub use cluster::node::Node;

@@ -11,10 +11,13 @@ use serde::Deserialize;
 use shoal_api::{Access, Account, Setup, names::keys};
 
 use super::{client, installation};
-use crate::secrets;
+use crate::{secrets, space};
 
 /// Lets an owner read the server's parameters.
 const OBSERVER: &str = "shoal_observer";
+/// While the volume is full, this takes the place of a login's right to write. MongoDB's own block on writes would stop
+/// drops too. In `admin` it covers every database.
+const REMOVER: &str = "shoal_remover";
 /// Stands where a User's login has the User's UID.
 pub(super) const OWNER: &str = "owner";
 
@@ -27,14 +30,20 @@ pub(super) struct Login {
 }
 
 fn roles<'a>(access: Access, databases: impl Iterator<Item = &'a String>) -> Vec<Document> {
+    let databases: Vec<&String> = databases.collect();
+    let is_restricted = space::is_full() && access != Access::ReadOnly;
     let (each, overall): (&[&str], &[&str]) = match access {
+        Access::Admin if is_restricted => (&[], &["readAnyDatabase", "clusterMonitor", REMOVER]),
+        Access::Owner if is_restricted => (&["read", REMOVER], &[OBSERVER]),
+        Access::ReadWrite if is_restricted => (&["read", REMOVER], &[]),
         Access::ReadOnly => (&["read"], &[]),
         Access::ReadWrite => (&["readWrite"], &[]),
         Access::Owner => (&["readWrite", "dbAdmin"], &[OBSERVER]),
         Access::Admin => (&[], &["readWriteAnyDatabase", "dbAdminAnyDatabase", "clusterMonitor"]),
     };
-    let within =
-        databases.flat_map(|database| each.iter().map(move |role| doc! {"role": *role, "db": database.as_str()}));
+    let within = databases
+        .iter()
+        .flat_map(|database| each.iter().map(move |role| doc! {"role": *role, "db": database.as_str()}));
     within.chain(overall.iter().map(|role| doc! {"role": *role, "db": "admin"})).collect()
 }
 
@@ -108,12 +117,12 @@ impl<'a> Accounts<'a> {
         if found.and_then(Option::as_ref).is_some_and(|mark| mark.print == print) {
             return Ok(());
         }
-        let known = client::run(self.server, doc! {"rolesInfo": OBSERVER}).await?;
-        if known.get_array("roles")?.is_empty() {
-            let privileges = vec![doc! {"resource": {"cluster": true}, "actions": ["getParameter"]}];
-            let role =
-                doc! {"createRole": OBSERVER, "privileges": privileges, "roles": [], "writeConcern": by_majority()};
-            client::run(self.server, role).await?;
+        self.ensure_role("admin", OBSERVER, doc! {"resource": {"cluster": true}, "actions": ["getParameter"]}).await?;
+        for role in login.roles.iter().filter(|role| role.get_str("role").is_ok_and(|name| name == REMOVER)) {
+            let database = role.get_str("db")?;
+            let resource = doc! {"db": if database == "admin" { "" } else { database }, "collection": ""};
+            let privilege = doc! {"resource": resource, "actions": ["remove", "dropCollection", "dropIndex"]};
+            self.ensure_role(database, REMOVER, privilege).await?;
         }
         let verb = if found.is_some() { "updateUser" } else { "createUser" };
         let command = doc! {
@@ -126,6 +135,14 @@ impl<'a> Accounts<'a> {
             "writeConcern": by_majority(),
         };
         client::run(self.server, command).await.map(drop).with_context(|| format!("making the login {:?}", login.name))
+    }
+
+    async fn ensure_role(&self, database: &str, name: &str, privilege: Document) -> Result<()> {
+        if client::run_in(self.server, database, doc! {"rolesInfo": name}).await?.get_array("roles")?.is_empty() {
+            let role = doc! {"createRole": name, "privileges": [privilege], "roles": [], "writeConcern": by_majority()};
+            client::run_in(self.server, database, role).await?;
+        }
+        Ok(())
     }
 
     /// Its sessions lose their rights at once.

@@ -10,12 +10,14 @@ use std::{
 use anyhow::Result;
 use shoal_api::{CopyId, Quorum, Term, names};
 
-use super::{PORT, REPLICATOR, SUPERUSER, starting};
-use crate::{protocol::Upstream, secrets, setup::Arrangement, store};
+use super::{PORT, REPLICATOR, SUPERUSER, full::Limits, starting};
+use crate::{protocol::Upstream, secrets, setup::Arrangement, space::Level, store};
 
 const MEBI: u64 = 1 << 20;
 /// The connections that `work_mem` is reckoned for.
 const CLIENT_CONNECTIONS: u64 = 100;
+/// `kubectl port-forward` arrives from the pod's own loopback.
+const LOOPBACK: [&str; 2] = ["127.0.0.1/32", "::1/128"];
 
 /// What the settings follow from.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,6 +48,7 @@ pub(super) struct Config {
     pub(super) role: Role,
     /// Whether clients are admitted.
     pub(super) open: bool,
+    pub(super) limits: Limits,
     pub(super) failure_timeout: Duration,
     /// How long a commit may wait to be archived, if it is archived.
     pub(super) archive_delay: Option<Duration>,
@@ -117,6 +120,7 @@ impl Config {
             at_start: starting::usual(sizing.memory),
             role,
             open: false,
+            limits: Limits::default(),
             failure_timeout,
             archive_delay: None,
             arrangement: Arc::default(),
@@ -140,12 +144,13 @@ impl Config {
         let setup = &self.arrangement.setup;
         let kind = if setup.plaintext { "host" } else { "hostssl" };
         let method = if self.open { "scram-sha-256" } else { "reject" };
-        // `kubectl port-forward` arrives from the pod's own loopback.
-        let listed =
-            setup.hosts.iter().flat_map(|hosts| hosts.iter().map(String::as_str).chain(["127.0.0.1/32", "::1/128"]));
+        let listed = setup.hosts.iter().flat_map(|hosts| hosts.iter().map(String::as_str).chain(LOOPBACK));
         let ranges = listed.filter_map(|range| Some(shoal_api::parse_range(range).ok()?.to_string()));
         let ranges = ranges.chain(setup.hosts.is_none().then(|| "all".to_owned()));
-        let clients: String = ranges.map(|range| format!("{kind} all all {range} {method}\n")).collect();
+        // Only clients that override read-only mode get a leader this far, and nothing else would stop them.
+        let is_exhausted = self.limits.level == Level::Exhausted && matches!(self.role, Role::Leader { .. });
+        let ranges: Vec<String> = if is_exhausted { LOOPBACK.map(String::from).into() } else { ranges.collect() };
+        let clients: String = ranges.iter().map(|range| format!("{kind} all all {range} {method}\n")).collect();
         format!(
             "local all {SUPERUSER} trust\n\
              hostssl replication,postgres {REPLICATOR} all scram-sha-256\n\
@@ -196,10 +201,11 @@ impl Config {
             ("wal_sender_timeout", link_timeout.clone()),
             ("wal_receiver_timeout", link_timeout),
         ]);
-        settings.extend(self.sizing.settings());
+        settings.extend(self.sizing.settings(self.limits.wal_basis(self.sizing.volume)));
         settings.extend(self.at_start.iter().map(|(name, value)| (name.as_str(), value.clone())));
         let reloaded = self.arrangement.settings.iter().filter(|(_, setting)| !setting.at_start);
         settings.extend(reloaded.map(|(name, setting)| (name.as_str(), setting.value.clone())));
+        settings.extend(self.limits.settings());
         // It ends a segment that has had anything written to it for so long, which leaves a quarter for the upload.
         settings.extend(
             self.archive_delay.map(|delay| ("archive_timeout", format!("{}s", (delay.as_secs() * 3 / 4).max(1)))),
@@ -225,7 +231,7 @@ impl Config {
 }
 
 impl Sizing {
-    fn settings(self) -> Vec<(&'static str, String)> {
+    fn settings(self, wal_basis: u64) -> Vec<(&'static str, String)> {
         let Self { memory, millicores, volume } = self;
         let size = |bytes: u64, least: u64, most: u64| format!("{}MB", (bytes / MEBI).clamp(least, most));
         let cores = (millicores / 1000).clamp(1, 24);
@@ -236,10 +242,10 @@ impl Sizing {
             ("max_parallel_workers", cores.to_string()),
             ("max_parallel_workers_per_gather", (cores / 2).min(4).to_string()),
             ("max_parallel_maintenance_workers", (cores / 2).min(4).to_string()),
-            ("min_wal_size", size(volume / 32, 32, 1024)),
-            ("max_wal_size", size(volume / 8, 48, 16 * 1024)),
+            ("min_wal_size", size(wal_basis / 32, 32, 1024)),
+            ("max_wal_size", size(wal_basis / 8, 48, 16 * 1024)),
             // Every member keeps this much, for a rewind and for the replicas that it may come to lead.
-            ("wal_keep_size", size(volume / 16, 48, 1024)),
+            ("wal_keep_size", size(wal_basis / 16, 48, 1024)),
             // A missing replica never fills the leader's volume. Past this, it is cloned again.
             ("max_slot_wal_keep_size", size(volume / 4, 64, 1 << 20)),
         ]

@@ -5,6 +5,7 @@ mod archive;
 mod collation;
 mod config;
 mod datadir;
+mod full;
 mod import;
 mod installation;
 mod leader;
@@ -28,7 +29,7 @@ mod wal;
 use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
-use shoal_api::{EngineReport, Position, names};
+use shoal_api::{EngineReport, Obstacle, Position, names};
 use tokio::{
     task::spawn_blocking,
     time::{Instant, timeout},
@@ -46,7 +47,7 @@ use super::{Engine, Log, Probe, Steward, Upgrade};
 use crate::{
     Settings,
     children::Children,
-    protocol::{Leader, Manner, Mode, Outcome, Replica, Step, View},
+    protocol::{Disk, Leader, Manner, Mode, Outcome, Replica, Step, View},
     setup::Arrangement,
     volume,
 };
@@ -75,6 +76,7 @@ pub(crate) struct Postgres {
     starts: starting::Record,
     leading: leader::Leading,
     pages: pages::Watch,
+    full: full::Guard,
     is_archive_behind: bool,
     chores_due: Instant,
 }
@@ -94,6 +96,7 @@ impl Postgres {
             starts: starting::Record::load(),
             leading: leader::Leading::default(),
             pages: pages::Watch::default(),
+            full: full::Guard::default(),
             is_archive_behind: false,
             chores_due: Instant::now(),
         })
@@ -186,6 +189,10 @@ impl Postgres {
 }
 
 impl Engine for Postgres {
+    fn heed(&mut self, disk: &Disk) {
+        self.full.heed(disk);
+    }
+
     async fn observe(&mut self, failure_timeout: Duration) -> View {
         if self.server.as_ref().is_some_and(Server::has_exited) {
             tracing::warn!("the server has exited");
@@ -203,6 +210,9 @@ impl Engine for Postgres {
         }
         if self.server.as_ref().is_some_and(|server| server.sample().is_some()) {
             self.prove_settings();
+        }
+        if let Err(error) = self.guard_space() {
+            tracing::warn!("{error:#}");
         }
         self.keep_barrier().await;
         self.guard_collations().await;
@@ -233,6 +243,10 @@ impl Engine for Postgres {
             }
         };
         View { has_data, is_full, mode }
+    }
+
+    fn obstacle(&self) -> Option<Obstacle> {
+        self.config.limits.are_replicas_full.then_some(Obstacle::ReplicasFull)
     }
 
     async fn changed(&mut self) {

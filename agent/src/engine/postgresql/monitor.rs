@@ -13,7 +13,8 @@ use tokio::{
 use tokio_postgres::{Row, types::PgLsn};
 
 use super::{
-    PORT,
+    PORT, REPLICATOR,
+    full::FULL_REPLICA,
     session::{self, Session, TIMELINE},
     wal::PAGE,
 };
@@ -36,6 +37,8 @@ pub(super) struct Sample {
     /// Whether replay has been paused.
     pub(super) is_paused: bool,
     pub(super) links: Vec<Link>,
+    /// The copies of the replicas that say that their volumes are full.
+    pub(super) full_replicas: Vec<String>,
 }
 
 #[derive(Clone, Default)]
@@ -106,7 +109,9 @@ async fn converse(
                 case when pg_is_in_recovery() then pg_last_wal_replay_lsn() else pg_current_wal_flush_lsn() end,
                 exists (select from pg_stat_wal_receiver where status = 'streaming'),
                 link.application_name, link.flush_lsn, link.replay_lsn,
-                case when pg_is_in_recovery() then pg_is_wal_replay_paused() else false end
+                case when pg_is_in_recovery() then pg_is_wal_replay_paused() else false end,
+                array(select application_name from pg_stat_activity
+                      where usename = '{REPLICATOR}' and starts_with(application_name, '{FULL_REPLICA}'))
          from (select) as server
          left join pg_stat_replication as link on link.state in ('catchup', 'streaming') and link.replay_lsn is not null"
     );
@@ -143,6 +148,7 @@ fn read(rows: &[Row]) -> Result<Sample> {
         }
     }
     let row = rows.first().ok_or_else(|| anyhow::anyhow!("no row"))?;
+    let full: Vec<&str> = row.try_get(8)?;
     Ok(Sample {
         in_recovery: row.try_get(0)?,
         timeline: session::timeline(row.try_get(1)?),
@@ -151,6 +157,7 @@ fn read(rows: &[Row]) -> Result<Sample> {
         receiving: row.try_get(3)?,
         is_paused: row.try_get(7)?,
         links,
+        full_replicas: full.iter().filter_map(|name| name.strip_prefix(FULL_REPLICA)).map(str::to_owned).collect(),
     })
 }
 

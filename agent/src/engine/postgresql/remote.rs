@@ -51,7 +51,7 @@ impl Remote {
         )
     }
 
-    async fn connect(&self, address: IpAddr) -> Result<Session> {
+    pub(super) async fn connect(&self, address: IpAddr) -> Result<Session> {
         let mut config = Config::new();
         config.host(&self.host).hostaddr(address).port(PORT).ssl_mode(SslMode::Require).application_name("shoal-agent");
         config.user(REPLICATOR).password(secrets::read(names::keys::REPLICATION_PASSWORD)?).dbname("postgres");

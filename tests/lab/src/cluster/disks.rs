@@ -4,14 +4,24 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
+use tokio::io::AsyncReadExt;
+use tokio::process::Child;
 
 use crate::machine::files;
 use crate::{Lab, Node, Run, outside};
 
 /// `mkfs.xfs` makes nothing smaller.
 pub const SMALLEST_DISK: u64 = 300 << 20;
+
+/// See [`Lab::freeze_volume`].
+#[must_use]
+pub struct FrozenVolume {
+    /// It thaws the volume when its standard input closes.
+    _holder: Child,
+}
 
 impl Lab {
     pub(super) async fn lock_disks(&self, node: Node) -> Result<File> {
@@ -84,10 +94,7 @@ impl Lab {
     /// Empties a claim's volume, as if its disk had been swapped for a blank one, under any pod that uses it.
     /// The claim stays bound. Works whether the node is on or off.
     pub async fn wipe_volume(&self, namespace: &str, claim: &str) -> Result<()> {
-        let name = self.kubectl(&["get", "pvc", claim, "-n", namespace, "-o=jsonpath={.spec.volumeName}"]).await?;
-        let node = Node::ALL.into_iter().find(|node| self.disk_file(*node, &name).is_file());
-        let node = node.with_context(|| format!("claim {namespace}/{claim} is not bound to a disk of the lab"))?;
-
+        let (node, name) = self.disk_of(namespace, claim).await?;
         let _disks = self.lock_disks(node).await?;
         let disk = self.disk_file(node, &name);
         match self.in_node(node, "sh") {
@@ -98,6 +105,24 @@ impl Lab {
             }
             None => self.format_disk(node, &disk, fs::metadata(&disk)?.len()).await,
         }
+    }
+
+    /// Blocks every write to a claim's volume until the result is dropped, or this process ends.
+    pub async fn freeze_volume(&self, namespace: &str, claim: &str) -> Result<FrozenVolume> {
+        let (node, name) = self.disk_of(namespace, claim).await?;
+        let mut shell = self.in_node(node, "sh").with_context(|| format!("{node} is off"))?;
+        let hold = r#"trap '' HUP INT TERM; fsfreeze --freeze "$0" || exit; echo; read -r _; fsfreeze --unfreeze "$0""#;
+        shell.args(["-c", hold]).arg(self.disk_mount_point(node, &name)).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut holder = shell.kill_on_drop(false).spawn()?;
+        holder.stdout.take().context("no pipe")?.read_u8().await.with_context(|| format!("cannot freeze {claim}"))?;
+        Ok(FrozenVolume { _holder: holder })
+    }
+
+    /// The node and the name of a claim's disk.
+    async fn disk_of(&self, namespace: &str, claim: &str) -> Result<(Node, String)> {
+        let name = self.kubectl(&["get", "pvc", claim, "-n", namespace, "-o=jsonpath={.spec.volumeName}"]).await?;
+        let node = Node::ALL.into_iter().find(|node| self.disk_file(*node, &name).is_file());
+        Ok((node.with_context(|| format!("claim {namespace}/{claim} is not bound to a disk of the lab"))?, name))
     }
 
     /// Puts a whole, blank file system at `disk`, or nothing.

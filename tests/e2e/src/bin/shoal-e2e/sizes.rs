@@ -110,23 +110,16 @@ async fn a_disk_grows_before_it_fills_and_a_full_one_loses_nothing(tenant: &Tena
     let db = tenant.provision_as(spec, json!({})).await?;
     let (ledger, pods) = (db.light_ledger().await?, db.uids("Pod").await?);
     let spec = tenant.get("Database", "orders").await?["spec"].take();
-    db.fill_volume_up_to("orders-1", 80).await?;
+    db.fill_volume_up_to("orders-1", 70).await?;
     await_volumes_above(&db, 600).await?;
     let database = tenant.get("Database", "orders").await?;
     ensure_eq!((&database["spec"], &database["status"]["storageSize"]), (&spec, &json!("700Mi")));
 
     db.fill_volume_up_to("orders-1", 8).await?;
-    let session = db.connect(Route::ReadWrite).await?;
-    session.batch_execute("create table flood (text text)").await?;
-    // Moving on to further segments of the log is what PostgreSQL cannot survive.
-    let flood = ["insert into flood values ('x')", "select pg_switch_wal()"];
-    until("the engine has stopped", || async {
-        ensure!(db.admin("orders-1", &flood).await.is_err(), "it still writes");
-        Ok(())
-    })
-    .await?;
-    until("it says why", || async { check_mentions(&db.await_condition("Ready=False").await?, &["volume is full"]) })
-        .await?;
+    check_mentions(&db.await_condition("Ready=False/DiskFull").await?, &["raise storage.maxSize"])?;
+    // A crash now must not keep it down.
+    db.signal_engine("orders-1", "KILL").await?;
+    ensure_eq!(db.value("show default_transaction_read_only").await?, "on");
     db.edit(json!({"storage": {"size": "1Gi", "maxSize": null}})).await?;
     db.await_whole(1).await?;
     ensure_eq!(db.uids("Pod").await?, pods);
