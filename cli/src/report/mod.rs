@@ -2,12 +2,9 @@
 //!
 //! It reads no Secret and no ConfigMap. Of a member's log it keeps the agent's lines, since an engine's can quote statements.
 
-use std::{
-    collections::{HashSet, VecDeque},
-    fs::File,
-    path::PathBuf,
-    pin::pin,
-};
+mod scope;
+
+use std::{collections::VecDeque, fs::File, path::PathBuf, pin::pin};
 
 use anyhow::{Context, Result};
 use chrono::Utc;
@@ -24,6 +21,7 @@ use kube::{
 use serde_json::{Value, json};
 use shoal_api::{Database, names};
 
+use self::scope::Scope;
 use crate::{
     cluster::{Cluster, explain, name_of},
     completion::databases,
@@ -104,67 +102,45 @@ impl Report {
             true,
             "",
         )]);
-        let mut ours = HashSet::new();
-        for (resource, is_namespaced, selector) in shoals.chain(others) {
-            let api = match is_namespaced && !cluster.flags.all_namespaces {
+        let namespace = (!cluster.flags.all_namespaces).then(|| cluster.namespace.clone());
+        let mut scope = Scope::new(namespace, self.name.clone());
+        let mut kinds: Vec<_> = shoals.chain(others).collect();
+        kinds.sort_by_key(|(resource, ..)| scope::rank(&resource.kind));
+        for (resource, is_namespaced, selector) in kinds {
+            let api: Api<DynamicObject> = match is_namespaced && !cluster.flags.all_namespaces {
                 true => Api::namespaced_with(cluster.client.clone(), &cluster.namespace, &resource),
                 false => Api::all_with(cluster.client.clone(), &resource),
             };
             let found = api.list(&ListParams::default().labels(selector)).await.map_err(Into::into);
-            let text = found.and_then(|all| self.sift(&resource.kind, all.items, cluster, &mut ours));
+            let text = found.and_then(|all| {
+                let mut kept = scope.select(&resource.kind, all.iter().map(|object| json!(object)).collect());
+                kept.iter_mut().for_each(hide);
+                Ok(serde_saphyr::to_string(&kept)?)
+            });
             bundle.add(format!("{}.yaml", resource.plural), text);
         }
 
-        if !ours.iter().any(|[kind, ..]| kind == "Database") {
+        if !scope.has_database() {
             eprintln!("warning: found no Database in {}", cluster.place());
         }
 
         let managers = Api::<Pod>::namespaced(cluster.client.clone(), &self.manager_namespace);
         let managers = managers.list(&ListParams::default().labels("app.kubernetes.io/name=shoal-manager")).await;
-        for (pods, container) in
-            [(cluster.list(&own).await, Some(CONTAINER)), (managers.map(|all| all.items).map_err(Into::into), None)]
-        {
-            match pods {
-                Ok(pods) => logs(cluster, &pods, container, &mut bundle).await,
-                Err(error) => bundle.add("logs".into(), Err(error)),
-            }
+        // The agent passes on what the engine's tools print, marked with the tool's name.
+        let is_agents = |line: &Value| line.get("tool").is_none();
+        match cluster.list(&own).await {
+            Ok(pods) => logs(cluster, &pods, Some(CONTAINER), &is_agents, &mut bundle).await,
+            Err(error) => bundle.add("logs".into(), Err(error)),
+        }
+        match managers {
+            Ok(pods) => logs(cluster, &pods.items, None, &|line| scope.covers(line), &mut bundle).await,
+            Err(error) => bundle.add("logs".into(), Err(error.into())),
         }
 
         let (count, gaps, path) = (bundle.files.len(), bundle.gaps.len(), self.file.display());
         bundle.write(File::create(&self.file).with_context(|| format!("cannot write {path}"))?)?;
         let unread = (gaps > 0).then(|| format!(" Its not-read.txt names the {gaps} that could not be read."));
         print(&format!("Wrote {count} files to {path}.{}", unread.unwrap_or_default()))
-    }
-
-    /// Adds to `ours` the objects that it keeps, and keeps only the Events of those: other programs' may say anything.
-    fn sift(
-        &self,
-        kind: &str,
-        all: Vec<DynamicObject>,
-        cluster: &Cluster,
-        ours: &mut HashSet<[Value; 3]>,
-    ) -> Result<String> {
-        let key = |kind: &Value, place: &Value| [kind, &place["namespace"], &place["name"]].map(Value::clone);
-        let is_wanted = |object: &Value| match object.get("involvedObject") {
-            Some(about) => ours.contains(&key(&about["kind"], about)),
-            None => self.concerns(object, cluster),
-        };
-        let mut kept: Vec<Value> = all.into_iter().map(|object| json!(object)).filter(is_wanted).collect();
-        ours.extend(kept.iter().map(|object| key(&kind.into(), &object["metadata"])));
-        kept.iter_mut().for_each(hide);
-        Ok(serde_saphyr::to_string(&kept)?)
-    }
-
-    fn concerns(&self, object: &Value, cluster: &Cluster) -> bool {
-        let (spec, metadata) = (&object["spec"], &object["metadata"]);
-        let is_here =
-            cluster.flags.all_namespaces || spec["namespace"].as_str().is_none_or(|other| other == cluster.namespace);
-        let of = [&spec["databaseRef"]["name"], &spec["database"], &metadata["labels"][names::DATABASE_LABEL]];
-        let named = of
-            .into_iter()
-            .chain(metadata["namespace"].is_string().then_some(&metadata["name"]))
-            .find_map(Value::as_str);
-        is_here && self.name.as_ref().zip(named).is_none_or(|(name, of)| of == name)
     }
 }
 
@@ -177,6 +153,10 @@ fn hide(value: &mut Value) {
             for (key, field) in fields {
                 match (key.as_str(), field) {
                     ("overrides", field) => *field = HIDDEN.into(),
+                    // The kubelet copies the end of a failed container's log here.
+                    ("terminated", Value::Object(state)) => {
+                        state.get_mut("message").into_iter().for_each(|text| *text = HIDDEN.into())
+                    }
                     ("env", Value::Array(all)) => {
                         all.iter_mut().filter_map(|one| one.get_mut("value")).for_each(|text| *text = HIDDEN.into())
                     }
@@ -202,7 +182,13 @@ fn hide(value: &mut Value) {
     }
 }
 
-async fn logs(cluster: &Cluster, pods: &[Pod], container: Option<&str>, bundle: &mut Bundle) {
+async fn logs(
+    cluster: &Cluster,
+    pods: &[Pod],
+    container: Option<&str>,
+    is_wanted: &dyn Fn(&Value) -> bool,
+    bundle: &mut Bundle,
+) {
     for pod in pods {
         let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
         let has_it = |wanted: &&str| pod.spec.iter().flat_map(|spec| &spec.containers).any(|one| one.name == *wanted);
@@ -215,15 +201,27 @@ async fn logs(cluster: &Cluster, pods: &[Pod], container: Option<&str>, bundle: 
         for (previous, ending) in [(false, "log")].into_iter().chain(has_restarted.then_some((true, "previous.log"))) {
             let asked =
                 LogParams { container: container.filter(has_it).map(Into::into), previous, ..Default::default() };
-            bundle.add(format!("logs/{namespace}/{name}.{ending}"), last_own_lines(&api, &name, &asked).await);
+            bundle
+                .add(format!("logs/{namespace}/{name}.{ending}"), last_own_lines(&api, &name, &asked, is_wanted).await);
         }
     }
 }
 
-async fn last_own_lines(api: &Api<Pod>, pod: &str, asked: &LogParams) -> Result<String> {
+/// A log line, if Shoal wrote it. PostgreSQL's JSON lines also begin with a timestamp, but have no `level`.
+fn own_line(line: &[u8]) -> Option<Value> {
+    let parsed: Value = serde_json::from_slice(line).ok()?;
+    (line.starts_with(br#"{"timestamp":"#) && parsed["level"].is_string()).then_some(parsed)
+}
+
+async fn last_own_lines(
+    api: &Api<Pod>,
+    pod: &str,
+    asked: &LogParams,
+    is_wanted: &dyn Fn(&Value) -> bool,
+) -> Result<String> {
     let (mut log, mut line, mut kept) = (pin!(api.log_stream(pod, asked).await?), Vec::new(), VecDeque::new());
     while log.read_until(b'\n', &mut line).await? > 0 {
-        if line.starts_with(br#"{"timestamp":"#) {
+        if own_line(&line).is_some_and(|line| is_wanted(&line)) {
             kept.push_back(String::from_utf8_lossy(&line).into_owned());
             kept.drain(..kept.len().saturating_sub(LOG_LINES));
         }
@@ -245,11 +243,13 @@ mod tests {
                 "setup": {"parameters": {"app.API_Key": "hunter2", "max_connections": "200", "work_mem": "kept2"}},
                 "containers": [{"env": [{"name": "kept3", "value": "hunter2"}]}],
             },
+            "status": {"containerStatuses": [{"lastState": {"terminated": {"reason": "kept4", "message": "hunter2"}}}]},
         });
         hide(&mut object);
         let text = object.to_string();
         assert!(
-            !text.contains("hunter2") && ["kept1", "kept2", "kept3", "200"].iter().all(|part| text.contains(part)),
+            !text.contains("hunter2")
+                && ["kept1", "kept2", "kept3", "kept4", "200"].iter().all(|part| text.contains(part)),
             "{text}"
         );
     }
