@@ -12,6 +12,7 @@ mod builds;
 pub mod certificate;
 pub mod chart;
 mod claims;
+mod copies;
 pub mod database;
 pub mod drill;
 pub mod engines;

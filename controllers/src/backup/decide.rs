@@ -1,7 +1,7 @@
 //! The life of a Backup: its deadline, its orders, its result, and the end of its use.
 
 use chrono::SubsecRound;
-use shoal_api::{Backup, Conditioned, READY, Span, Time};
+use shoal_api::{Backup, Conditioned, READY, Span, Time, names};
 
 use super::{
     BackupController, Observed,
@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     backups::{self, Outcome},
+    copies,
     meta::{self, Meta},
     runtime::{Actions, Controller, Verdict, Write},
 };
@@ -85,7 +86,10 @@ fn afterwards(seen: &Observed, finished_at: Time, now: Time, actions: &mut Actio
     if let (Outcome::Failed(why), false) = (backups::outcome(backup), is_expired) {
         let later =
             seen.queue.iter().filter(|other| is_automatic(other) && backups::finished_at(other) > Some(finished_at));
-        if is_automatic(backup) && later.count() >= FAILURES_KEPT {
+        // A copy has lost its owner, so nothing else would remove it.
+        let is_stray = backup.label(names::MANAGED_BY_LABEL) == Some(names::MANAGED_BY)
+            && backup.condition(READY).is_some_and(|ready| ready.reason == copies::COPIED);
+        if is_stray || (is_automatic(backup) && later.count() >= FAILURES_KEPT) {
             actions.delete(backup);
         }
         return Verdict::stalled(backup.condition(READY).map_or("Failed", |ready| &ready.reason), why);

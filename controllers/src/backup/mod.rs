@@ -13,7 +13,7 @@ use shoal_api::{Backup, BackupStatus, Bucket, Formation, ObjectStore, Standing, 
 pub(crate) use verify::Verify;
 
 use crate::{
-    backups,
+    backups, copies,
     roster::Roster,
     runtime::{Actions, Answers, Controller, Kind, Note, Watches, World},
     stores::{self, Address},
@@ -58,7 +58,7 @@ impl Controller for BackupController {
     }
 
     fn decide(seen: &Observed, now: Time) -> Actions<Backup> {
-        decide::decide(seen, now)
+        copies::run_once::<Self>(seen.backup, now, || decide::decide(seen, now))
     }
 
     fn own_status(status: &BackupStatus) -> BackupStatus {

@@ -119,7 +119,7 @@ fn only_a_backup_that_stands_still_meets_its_deadline_and_those_behind_it_wait()
 fn a_database_without_a_store_says_so() {
     let mut cluster = Cluster::healthy(1);
     cluster.ask_backup("now");
-    assert_eq!(cluster.settle(), NOTHING);
+    assert_eq!(cluster.settle(), ["apply Backup now"]);
     assert_eq!(cluster.get::<Backup>("now").holding(STALLED).unwrap().reason, "NoObjectStore");
 }
 

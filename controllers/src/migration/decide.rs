@@ -30,7 +30,7 @@ pub(super) fn decide(migration: &Migration, world: &World, now: Time) -> Actions
         (&migration.spec, migration.status.as_ref().map(MigrationController::own_status).unwrap_or_default());
     let mut actions = Actions::<Migration> { status: old.clone(), ..Actions::default() };
     if let Some(result) = migration.condition(READY).filter(|_| old.finished_at.is_some()) {
-        return actions.conclude(Verdict::Ready(result.into()));
+        return actions.conclude(Verdict::of_result(result));
     }
     if let Err(why) = spec.node_selector.check() {
         return actions.conclude(Verdict::stalled("InvalidSelector", format!("in nodeSelector, {why}")));

@@ -8,7 +8,7 @@ mod tests;
 use shoal_api::{Database, Migration, MigrationStatus, Standing, Time};
 
 use crate::{
-    placement,
+    copies, placement,
     roster::Roster,
     runtime::{Actions, Controller, Watches, World},
 };
@@ -32,7 +32,7 @@ impl Controller for MigrationController {
     }
 
     fn decide(&(migration, world): &Self::Observed<'_>, now: Time) -> Actions<Migration> {
-        decide::decide(migration, world, now)
+        copies::run_once::<Self>(migration, now, || decide::decide(migration, world, now))
     }
 
     fn finalize(&(migration, world): &Self::Observed<'_>) -> Actions<Migration> {

@@ -19,6 +19,7 @@ use std::sync::Arc;
 use shoal_api::{Backup, Bucket, Database, Formation, Operation, OperationStatus, Pooler, Slot, Standing, Time};
 
 use crate::{
+    copies,
     meta::Meta,
     placement,
     roster::Roster,
@@ -73,7 +74,7 @@ impl Controller for OperationController {
     }
 
     fn decide(seen: &Observed, now: Time) -> Actions<Operation> {
-        decide::decide(seen, now)
+        copies::run_once::<Self>(seen.operation, now, || decide::decide(seen, now))
     }
 
     fn finalize(seen: &Observed) -> Actions<Operation> {

@@ -13,6 +13,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use shoal_api::{Backup, Database, Release, Rollout, RolloutStatus, Standing, Time};
 
 use crate::{
+    copies,
     roster::Roster,
     runtime::{Actions, Controller, Watches, World},
 };
@@ -45,7 +46,7 @@ impl Controller for RolloutController {
     }
 
     fn decide(seen: &Observed, now: Time) -> Actions<Rollout> {
-        decide::decide(seen, now)
+        copies::run_once::<Self>(seen.rollout, now, || decide::decide(seen, now))
     }
 
     fn own_status(status: &RolloutStatus) -> RolloutStatus {

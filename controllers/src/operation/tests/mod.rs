@@ -81,7 +81,8 @@ fn a_job_that_makes_no_sense_ends_without_touching_the_database() {
         ("g", json!({"restart": {}, "cancel": true}), "Cancelled"),
     ] {
         order(&mut cluster, name, spec);
-        assert_eq!(cluster.settle(), [format!("apply Operation {name}")]);
+        // Its finalizer, and then the annotation that says that it has run.
+        assert_eq!(cluster.settle(), vec![format!("apply Operation {name}"); 2]);
         assert_eq!(reason(&cluster, name), outcome);
     }
 }
