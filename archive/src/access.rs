@@ -19,3 +19,8 @@ pub struct Access {
     /// The public half of the store's recovery key.
     pub recovery_key: String,
 }
+
+impl Access {
+    /// Annotation on that Secret: the UID of the Formation that the credentials were issued to.
+    pub const ISSUED_TO: &str = "shoal.dev/issued-to";
+}

@@ -9,6 +9,12 @@ pub const FORMAT: u32 = 1;
 pub const SEGMENT: u64 = 16 << 20;
 /// In a store: the public half of its recovery key.
 pub const RECOVERY_KEY: &str = "recovery-key.txt";
+/// In a store: the folder that has a copy of each [`Descriptor`].
+pub const INDEX: &str = "index/";
+/// In a store: the folder that has an object for each cluster that has used it, named by the cluster's ID.
+pub const CLUSTERS: &str = "clusters/";
+/// Stands in for the ID of the cluster that wrote archives with no recorded owner.
+pub const UNRECORDED: &str = "unrecorded";
 /// In an archive: its [`Descriptor`].
 pub const DESCRIPTOR: &str = "archive.json";
 /// Ends the name of a base backup that a leader takes unasked, as it stops.
@@ -25,7 +31,24 @@ pub fn archive_folder(uid: &str) -> String {
 
 /// In a store: the folder that has a [`Descriptor`] for each archive of one namespace and name.
 pub fn index_folder(namespace: &str, name: &str) -> String {
-    format!("index/{namespace}/{name}/")
+    format!("{INDEX}{namespace}/{name}/")
+}
+
+/// In a store: the folder that has a [`NamespaceRecord`] for each namespace that has had this name.
+pub fn namespace_folder(namespace: &str) -> String {
+    format!("namespaces/{namespace}/")
+}
+
+/// A namespace that has used the store. It outlives the namespace's archives.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NamespaceRecord {
+    /// Its UID.
+    pub uid: String,
+    /// The ID of its cluster.
+    pub cluster: String,
+    /// When it was created.
+    pub created_at: Time,
 }
 
 /// Whose an archive is. The manager writes it, and no pod can.
@@ -36,7 +59,10 @@ pub struct Descriptor {
     pub format: u32,
     /// The Database's namespace.
     pub namespace: String,
-    /// Its name.
+    /// The UID of that namespace, which owns the archive. An earlier release recorded none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace_uid: Option<String>,
+    /// The Database's name.
     pub name: String,
     /// Its UID.
     pub uid: String,
@@ -53,6 +79,9 @@ pub struct Descriptor {
     pub continues: bool,
     /// The Bucket that looks after it. Two ObjectStores can name one folder, and only one of their Buckets may prune it.
     pub keeper: String,
+    /// That Bucket's UID, which a copy of it does not share. An earlier release recorded none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keeper_uid: Option<String>,
 }
 
 impl Descriptor {

@@ -1,9 +1,10 @@
 //! `plans` and `archives`.
 
 use anyhow::Result;
+use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, ResourceExt, api::ListParams};
 use serde::Serialize;
-use shoal_api::{Backup, Bucket, Conditioned, Database, Plan, READY, Release, Window};
+use shoal_api::{Backup, Bucket, Conditioned, Database, ObjectStore, Plan, READY, Release, Window};
 
 use crate::{
     cluster::{Cluster, if_allowed},
@@ -47,18 +48,19 @@ struct Archive {
     uid: String,
     /// Whether its Database is gone.
     closed: bool,
+    /// Whether the namespace that owned it is gone, and no present one has been granted it.
+    orphaned: bool,
     windows: Vec<Window>,
 }
 
 pub async fn archives(cluster: &Cluster, name: Option<&str>, format: Option<Format>) -> Result<()> {
-    let buckets = Api::<Bucket>::all(cluster.client.clone()).list(&ListParams::default()).await;
     let databases: Vec<Database> = cluster.list("").await?;
-    let mut all: Vec<Archive> = match if_allowed(buckets)? {
-        Some(buckets) => buckets.into_iter().map(|bucket| of_bucket(bucket, &databases)).collect(),
+    let mut all = match seen_by_platform(cluster, &databases).await? {
+        Some(all) => all,
         None => seen_by_tenant(&databases, &cluster.list("").await?),
     };
     all.retain(|one| {
-        (cluster.flags.all_namespaces || one.namespace == cluster.namespace)
+        (cluster.flags.all_namespaces || (one.namespace == cluster.namespace && !one.orphaned))
             && name.is_none_or(|name| name == one.database)
     });
     if let Some(name) = name.filter(|_| all.is_empty()) {
@@ -67,8 +69,12 @@ pub async fn archives(cluster: &Cluster, name: Option<&str>, format: Option<Form
     all.sort_by(|left, right| (&left.namespace, &left.database).cmp(&(&right.namespace, &right.database)));
     show(format, &all, || {
         let mut text = row(["NAMESPACE", "DATABASE", "UID", "STATE", "FROM", "UNTIL"]);
-        for Archive { namespace, database, uid, closed, windows } in &all {
-            let state = if *closed { "Deleted" } else { "Live" };
+        for Archive { namespace, database, uid, closed, orphaned, windows } in &all {
+            let state = match (orphaned, closed) {
+                (true, _) => "Orphaned",
+                (false, true) => "Deleted",
+                (false, false) => "Live",
+            };
             let spans = windows.iter().map(|window| [window.from, window.until].map(time));
             for [from, until] in spans.chain(windows.is_empty().then(Default::default)) {
                 text += &row([namespace, database, uid, state, &from, &until]);
@@ -78,13 +84,37 @@ pub async fn archives(cluster: &Cluster, name: Option<&str>, format: Option<Form
     })
 }
 
+/// Every Bucket's archive. `None` without the rights to tell which of them are a namespace's own.
+async fn seen_by_platform(cluster: &Cluster, databases: &[Database]) -> Result<Option<Vec<Archive>>> {
+    let (client, all) = (&cluster.client, ListParams::default());
+    let Some(buckets) = if_allowed(Api::<Bucket>::all(client.clone()).list(&all).await)? else { return Ok(None) };
+    let namespaces = if_allowed(Api::<Namespace>::all(client.clone()).list(&all).await)?;
+    if namespaces.is_none() && !cluster.flags.all_namespaces {
+        return Ok(None);
+    }
+    let stores =
+        if_allowed(Api::<ObjectStore>::all(client.clone()).list(&all).await)?.map(|all| all.items).unwrap_or_default();
+    let is_owned_by = |bucket: &Bucket, namespace: &Namespace| {
+        let store = stores.iter().find(|store| store.metadata.name == bucket.spec.object_store);
+        let is_granted =
+            store.zip(namespace.uid()).is_some_and(|(store, uid)| store.spec.is_granted(&bucket.spec.uid, &uid));
+        namespace.metadata.name.as_ref() == Some(&bucket.spec.namespace)
+            && (bucket.belongs_to(&namespace.metadata) || is_granted)
+    };
+    let describe = |bucket: Bucket| {
+        let orphaned = namespaces.as_ref().is_some_and(|all| !all.iter().any(|one| is_owned_by(&bucket, one)));
+        of_bucket(bucket, orphaned, databases)
+    };
+    Ok(Some(buckets.into_iter().map(describe).collect()))
+}
+
 /// A Bucket's windows are read from the store only now and then, so those of a running Database take their place.
-fn of_bucket(Bucket { spec, status, .. }: Bucket, databases: &[Database]) -> Archive {
+fn of_bucket(Bucket { spec, status, .. }: Bucket, orphaned: bool, databases: &[Database]) -> Archive {
     let status = status.unwrap_or_default();
     let closed = status.closed_at.is_some();
     let live = databases.iter().find(|database| !closed && database.uid().as_ref() == Some(&spec.uid));
     let windows = live.map(windows_of).filter(|windows| !windows.is_empty()).unwrap_or(status.windows);
-    Archive { namespace: spec.namespace, database: spec.database, uid: spec.uid, closed, windows }
+    Archive { namespace: spec.namespace, database: spec.database, uid: spec.uid, closed, orphaned, windows }
 }
 
 fn windows_of(database: &Database) -> Vec<Window> {
@@ -107,6 +137,7 @@ fn seen_by_tenant(databases: &[Database], backups: &[Backup]) -> Vec<Archive> {
             database: name.clone(),
             uid,
             closed,
+            orphaned: false,
             windows,
         };
         all.push(archive(database.uid().unwrap_or_default(), false, windows_of(database)));
@@ -132,6 +163,7 @@ fn seen_by_tenant(databases: &[Database], backups: &[Backup]) -> Vec<Archive> {
                     database,
                     uid,
                     closed: true,
+                    orphaned: false,
                     windows: vec![Window { from: at, until: at }],
                 });
             }

@@ -2,10 +2,12 @@
 
 mod cluster;
 mod completion;
+mod grant;
 mod listings;
 mod orders;
 mod output;
 mod pods;
+mod recovery_key;
 mod report;
 mod status;
 mod submit;
@@ -46,6 +48,10 @@ enum Command {
         #[arg(add = databases(), value_parser = name_of::<Database>)]
         name: Option<String>,
     },
+    /// Let a namespace restore an archive of an earlier namespace of its name; for platform engineers
+    Grant(grant::Grant),
+    /// Create an ObjectStore's recovery key in a local file and upload it, or save the one that the cluster has
+    RecoveryKey(recovery_key::RecoveryKey),
     /// The engine's own shell, as the database's owner
     Connect(pods::Connect),
     /// The logs of a database's members
@@ -82,9 +88,13 @@ async fn run(CommandLine { command, output, flags }: CommandLine) -> Result<()> 
         Command::Status { name: None } => status::fleet(&cluster().await?, output).await,
         Command::Plans => listings::plans(&cluster().await?, output).await,
         Command::Archives { name } => listings::archives(&cluster().await?, name.as_deref(), output).await,
-        Command::Connect(_) | Command::Logs(_) | Command::Report(_) if output.is_some() => {
+        Command::Connect(_) | Command::Logs(_) | Command::Report(_) | Command::Grant(_) | Command::RecoveryKey(_)
+            if output.is_some() =>
+        {
             anyhow::bail!("this command has no other form of output; leave out -o")
         }
+        Command::Grant(grant) => grant.run(&cluster().await?).await,
+        Command::RecoveryKey(key) => key.run(&cluster().await?).await,
         Command::Connect(connect) => connect.run(&cluster().await?).await,
         Command::Logs(logs) => logs.run(&cluster().await?).await,
         Command::Order(order) => order.run(&flags, output).await,

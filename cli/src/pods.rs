@@ -86,7 +86,7 @@ pub struct Logs {
 
 /// Selects a database's members' pods.
 pub fn members_of(database: &str) -> String {
-    format!("{}={database},{}!={}", names::DATABASE_LABEL, names::ROLE_LABEL, names::POOLER)
+    format!("{}={database},{} notin ({},placeholder)", names::DATABASE_LABEL, names::ROLE_LABEL, names::POOLER)
 }
 
 /// An engine logs statements in their database's encoding.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::Api;
 use shoal_api::{
     Conditioned, ObjectStore, ObjectStoreSpec, PodCredentials, READY, Span,
@@ -126,6 +126,12 @@ impl Connection {
             None => Ok(self.own.clone()),
         }
     }
+}
+
+/// This cluster's ID in every store.
+pub(crate) async fn cluster_id(outside: &Outside) -> Result<String> {
+    let namespace = Api::<Namespace>::all(outside.client.clone()).get("kube-system").await;
+    Ok(namespace.context("cannot read namespace kube-system, whose UID identifies the cluster")?.id().to_owned())
 }
 
 pub(crate) fn open(place: &Place, credentials: Credentials) -> Result<Store> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Secret;
-use kube::{Api, Client};
+use kube::{Api, Client, ResourceExt};
 use shoal_api::names::{self, keys};
 use tokio::{
     sync::Mutex,
@@ -36,6 +36,12 @@ pub(super) fn forget(key: &str) {
     let _ = std::fs::remove_file(file(key));
 }
 
+/// Whether a tool such as Velero has copied the Secret here. Its credentials would write into the original's archive.
+fn is_copy(secret: &Secret) -> bool {
+    let issued_to = secret.annotations().get(shoal_archive::Access::ISSUED_TO);
+    !secret.owner_references().iter().any(|owner| issued_to.is_none_or(|uid| *uid == owner.uid))
+}
+
 impl Access {
     pub(super) fn new(client: Client, settings: &Settings) -> Self {
         let secrets = Api::namespaced(client, &settings.namespace);
@@ -50,7 +56,12 @@ impl Access {
             return;
         }
         let fetch = async {
-            let data = timeout(CALL_DEADLINE, self.secrets.get(&self.name)).await??.data.unwrap_or_default();
+            let secret = timeout(CALL_DEADLINE, self.secrets.get(&self.name)).await??;
+            ensure!(
+                !is_copy(&secret),
+                "it is a copy of another database's Secret, and the manager has yet to replace it"
+            );
+            let data = secret.data.unwrap_or_default();
             for key in [keys::ARCHIVE, keys::SOURCE] {
                 match data.get(key) {
                     Some(value) => store::replace_private(&file(key), &value.0)?,
@@ -85,5 +96,27 @@ impl Access {
         }
         self.refresh().await;
         check()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    #[test]
+    fn credentials_are_used_only_under_the_formation_that_they_were_issued_to() {
+        for (issued_to, owner, is_copy) in [
+            (Some("a"), Some("a"), false),
+            (None, Some("a"), false),
+            (Some("a"), Some("b"), true),
+            (Some("a"), None, true),
+            (None, None, true),
+        ] {
+            let annotations = issued_to.map(|uid| json!({shoal_archive::Access::ISSUED_TO: uid}));
+            let owners =
+                owner.map(|uid| json!([{"apiVersion": "", "kind": "Formation", "name": "orders", "uid": uid}]));
+            let secret = json!({"metadata": {"annotations": annotations, "ownerReferences": owners}});
+            assert_eq!(super::is_copy(&from_value(secret).unwrap()), is_copy, "{issued_to:?} {owner:?}");
+        }
     }
 }

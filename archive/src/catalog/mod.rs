@@ -192,6 +192,11 @@ impl Catalog {
         self.lines.iter().filter_map(|line| line.head.map(|(_, head)| head.at)).chain(snapshots).max()
     }
 
+    /// When its newest object was stored, by the store's clock.
+    pub fn last_modified(&self) -> Option<Time> {
+        self.lines.iter().flat_map(|line| &line.items).map(|(_, entry)| entry.modified).max()
+    }
+
     /// Forgets every base backup but this one.
     pub fn keep_only(&mut self, base: &str) {
         self.lines.iter_mut().for_each(|line| line.bases.retain(|name, _| name == base));

@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use chrono::SubsecRound;
-use shoal_api::{Bucket, Formation, MAX_WINDOWS, Time, names};
-use shoal_archive::LISTING_LIMIT;
+use shoal_api::{Bucket, BucketSpec, Formation, MAX_WINDOWS, Time, names};
+use shoal_archive::{Access, LISTING_LIMIT};
 
 use super::{
     BucketController, Observed,
     grant::Grant,
+    index::Owner,
     lookup::Search,
-    purge::Purge,
+    purge::{Purge, Purged},
     survey::{Survey, Surveyed},
 };
 use crate::{
@@ -39,6 +40,7 @@ pub(super) fn decide(seen: &Observed, now: Time) -> Actions<Bucket> {
     let is_open = seen.database.is_some()
         && formation.is_none_or(|formation| formation.spec.bucket.as_deref() == Some(seen.bucket.name()));
     actions.status.closed_at = (!is_open).then(|| actions.status.closed_at.unwrap_or(now.trunc_subsecs(0)));
+    actions.status.last_written_at.take_if(|_| is_open);
     // A database that started before it had a store could not look for an earlier archive. It is told of one now.
     let is_late = formation.is_some_and(|formation| formation.created() < seen.bucket.created());
     if !is_open || (formation.is_some() && !is_late) {
@@ -69,6 +71,12 @@ impl Observed<'_> {
         answer.ok_or_else(before)?.map_err(|why| Verdict::waiting("StoreFailing", why))
     }
 
+    /// The other Buckets whose spec is `wanted`, as evidence of who owns their archives.
+    fn evidence(&self, wanted: impl Fn(&BucketSpec) -> bool) -> Vec<Owner> {
+        let others = self.neighbours.iter().filter(|other| other.spec.uid != self.bucket.spec.uid);
+        others.filter(|other| wanted(&other.spec)).map(|other| Owner::from(*other)).collect()
+    }
+
     /// Whether something is being restored from the archive, or a drill found its newest backup damaged.
     fn is_held(&self) -> bool {
         let spec = &self.bucket.spec;
@@ -96,7 +104,16 @@ fn look_up(seen: &Observed, now: Time, actions: &mut Actions<Bucket>) -> Step<Ve
     }
     let released = seen.neighbours.iter().filter(|other| other.spec.database == spec.database && other.spec.released);
     let released = released.map(|other| other.spec.uid.clone()).collect();
-    let search = Search { spec: spec.clone(), store: seen.store()?, source_store: seen.source_store()?, released };
+    let source = spec.source.as_ref().map(|source| &source.database);
+    let buckets = seen.evidence(|other| other.database == spec.database || Some(&other.database) == source);
+    let search = Search {
+        spec: spec.clone(),
+        owner: seen.bucket.into(),
+        buckets,
+        store: seen.store()?,
+        source_store: seen.source_store()?,
+        released,
+    };
     actions.status.lookup = Some(seen.answered(actions.ask(seen.answers, search, now))?.clone());
     Ok(Verdict::waiting("Unused", "its database has not started"))
 }
@@ -121,9 +138,10 @@ fn serve(seen: &Observed, formation: &Formation, now: Time, actions: &mut Action
 fn grant(seen: &Observed, formation: &Formation, now: Time, actions: &mut Actions<Bucket>) -> Step {
     let (name, spec) = (seen.bucket.name(), &seen.bucket.spec);
     let source = spec.source.as_ref().and_then(|source| Some((source.database.clone(), source.uid.clone()?)));
+    let source_buckets = seen.evidence(|other| source.as_ref().is_some_and(|(_, uid)| *uid == other.uid));
     let source = seen.source_store()?.zip(source);
-    let grant = Grant { owner: seen.bucket.into(), store: seen.store()?, source };
-    let issued_for = meta::digest(format!("{grant:?}"));
+    let grant = Grant { owner: seen.bucket.into(), store: seen.store()?, source, source_buckets };
+    let issued_for = meta::digest(format!("{grant:?} {}", formation.id()));
     let is_good = seen.secret.is_some_and(|secret| {
         let renew_at = secret.annotation(RENEW_AT).and_then(|time| time.parse().ok());
         secret.annotation(ISSUED_FOR) == Some(&issued_for) && renew_at.is_some_and(|at| !actions.reached(at, now))
@@ -135,7 +153,12 @@ fn grant(seen: &Observed, formation: &Formation, now: Time, actions: &mut Action
         actions.ask(seen.answers, grant, now).filter(|found| !found.is_ok_and(|granted| granted.renew_at <= now));
     let granted = seen.answered(answer)?;
     let mut metadata = meta::child(formation, names::archive_secret(&spec.database));
-    let annotations = [(ISSUED_FOR, issued_for), (RENEW_AT, granted.renew_at.to_rfc3339()), (BUCKET, name.to_owned())];
+    let annotations = [
+        (ISSUED_FOR, issued_for),
+        (RENEW_AT, granted.renew_at.to_rfc3339()),
+        (BUCKET, name.to_owned()),
+        (Access::ISSUED_TO, formation.id().to_owned()),
+    ];
     metadata.annotations = Some(annotations.into_iter().map(|(key, value)| (key.to_owned(), value)).collect());
     actions.ensure(seen.secret, meta::secret(metadata, "Opaque", granted.data.clone()));
     Ok(())
@@ -151,7 +174,7 @@ fn survey<'a>(seen: &Observed<'a>, store: Address, now: Time, actions: &mut Acti
     let survey = Survey {
         store,
         owner: seen.bucket.into(),
-        is_open,
+        closed_at: actions.status.closed_at,
         released: spec.released,
         retention: (!seen.is_held()).then_some(spec.retention.0),
         running: unfinished.filter_map(|backup| Some(backup.status.as_ref()?.attempt.as_ref()?.id.clone())).collect(),
@@ -160,6 +183,8 @@ fn survey<'a>(seen: &Observed<'a>, store: Address, now: Time, actions: &mut Acti
     let surveyed = seen.answered(actions.ask(seen.answers, survey, now))?;
     actions.status.windows = surveyed.windows.iter().take(MAX_WINDOWS).copied().collect();
     (actions.status.covered, actions.status.gap_seen) = (surveyed.covered.clone(), gap_at);
+    actions.status.namespace_uid.clone_from(&surveyed.namespace_uid);
+    actions.status.last_written_at = actions.status.last_written_at.max(surveyed.late_write);
     Ok(surveyed)
 }
 
@@ -174,7 +199,8 @@ fn expire(seen: &Observed, closed_at: Time, now: Time, actions: &mut Actions<Buc
         actions.delete(bucket);
         return Ok(removing);
     };
-    let ends = closed_at + bucket.spec.retention.0;
+    let unused_since = actions.status.last_written_at.unwrap_or(closed_at);
+    let ends = unused_since + bucket.spec.retention.0;
     let is_over = actions.reached(ends, now);
     if !is_over && survey(seen, store.clone(), now, actions)?.objects > 0 {
         return Ok(Verdict::ready(
@@ -190,9 +216,14 @@ fn expire(seen: &Observed, closed_at: Time, now: Time, actions: &mut Actions<Buc
     if seen.database.is_none() && seen.pods.iter().any(|pod| pod.created() < closed_at) {
         return Err(Verdict::waiting("Closing", "it is removed once the pods of its database have ended"));
     }
-    let purge = Purge { store, owner: bucket.into() };
+    let purge = Purge { store, owner: bucket.into(), unused_since };
     match actions.ask(seen.answers, purge, now) {
-        Some(Ok(())) => actions.delete(bucket),
+        Some(Ok(Purged::Done)) => actions.delete(bucket),
+        Some(Ok(Purged::WrittenAt(at))) => {
+            actions.status.last_written_at = Some(*at);
+            let message = format!("it was written to at {}, so its retention counts from then", meta::show(*at));
+            return Ok(Verdict::ready("Retained", message));
+        }
         Some(Err(why)) => return Err(Verdict::waiting("StoreFailing", why)),
         None => {}
     }

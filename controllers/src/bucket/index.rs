@@ -1,14 +1,19 @@
 //! The descriptors by which a store, on its own, says whose archives it holds.
 
 use anyhow::{Context, Result, ensure};
-use chrono::{SubsecRound, Utc};
-use shoal_api::{Bucket, BucketSpec};
+use chrono::{SubsecRound, TimeDelta, Utc};
+use kube::Api;
+use shoal_api::{Bucket, BucketSpec, Database, ObjectStoreSpec, Time};
 use shoal_archive::{
     Store,
-    layout::{self, DESCRIPTOR, Descriptor, FORMAT},
+    layout::{self, DESCRIPTOR, Descriptor, FORMAT, NamespaceRecord},
 };
 
-use crate::meta::Meta;
+use super::{namespaces, ownership::Reader};
+use crate::{meta::Meta, runtime::Outside};
+
+/// How far the manager's clock may have been behind the API server's.
+const CLOCK_SKEW: TimeDelta = TimeDelta::seconds(60);
 
 /// Whose an archive is.
 #[derive(Clone, Debug)]
@@ -20,13 +25,25 @@ pub(super) struct Owner {
     continues: bool,
     /// The Bucket that speaks for it.
     pub(super) bucket: String,
+    bucket_uid: String,
+    bucket_created_at: Time,
 }
 
 impl From<&Bucket> for Owner {
     fn from(bucket: &Bucket) -> Self {
         let BucketSpec { namespace, database: name, uid, origin, source, .. } = bucket.spec.clone();
         let continues = source.is_some_and(|source| source.database == name);
-        Self { namespace, name, uid, origin, continues, bucket: bucket.name().to_owned() }
+        let (bucket_uid, bucket_created_at) = (bucket.id().to_owned(), bucket.created());
+        Self {
+            namespace,
+            name,
+            uid,
+            origin,
+            continues,
+            bucket: bucket.name().to_owned(),
+            bucket_uid,
+            bucket_created_at,
+        }
     }
 }
 
@@ -38,7 +55,7 @@ async fn read(store: &Store, key: &str) -> Result<Descriptor> {
     Ok(descriptor)
 }
 
-/// Every archive of one namespace and name, newest first.
+/// Every archive of one namespace name and Database name, newest first, whoever owns it.
 pub(super) async fn of_name(store: &Store, namespace: &str, name: &str) -> Result<Vec<Descriptor>> {
     let mut descriptors = Vec::new();
     for entry in store.list(&layout::index_folder(namespace, name)).await? {
@@ -51,6 +68,60 @@ pub(super) async fn of_name(store: &Store, namespace: &str, name: &str) -> Resul
 }
 
 impl Owner {
+    /// Whether this Bucket began the archive. A copy of that Bucket has the same name, but is younger than the archive.
+    fn began(&self, archive: &Descriptor) -> bool {
+        self.uid == archive.uid && self.bucket_created_at <= archive.created_at + CLOCK_SKEW
+    }
+
+    /// Whether it did so for a Database in this very namespace. That is the evidence for an archive with no recorded owner.
+    /// The archive's age alone is none, as a namespace of the same name in another cluster may be older still.
+    pub(super) fn began_in(&self, namespace: &NamespaceRecord, archive: &Descriptor) -> bool {
+        self.began(archive) && namespace.created_at <= self.bucket_created_at
+    }
+
+    /// Whether this very Bucket is the one that may prune and purge the archive.
+    pub(super) fn keeps(&self, archive: &Descriptor) -> bool {
+        let is_original = archive.keeper_uid.as_ref().map_or(self.began(archive), |uid| *uid == self.bucket_uid);
+        archive.keeper == self.bucket && is_original
+    }
+
+    /// Call it after reading the namespace. If the Database still exists then, that namespace was its own.
+    async fn has_database(&self, outside: &Outside) -> Result<bool> {
+        let database = Api::<Database>::namespaced(outside.client.clone(), &self.namespace).get_opt(&self.name).await?;
+        Ok(database.is_some_and(|database| database.id() == self.uid))
+    }
+
+    /// Its Database's namespace, as a reader of the archives in this store.
+    pub(super) async fn reader<'a>(
+        &self,
+        (store, spec): (&Store, &'a ObjectStoreSpec),
+        buckets: &'a [Owner],
+        outside: &Outside,
+    ) -> Result<Reader<'a>> {
+        let namespace = namespaces::record(store, &self.namespace, outside).await?;
+        let namespace = namespace.context("its namespace no longer exists")?;
+        ensure!(self.has_database(outside).await?, "its Database no longer exists");
+        let namesakes =
+            if spec.recover_from.is_empty() { Vec::new() } else { namespaces::of_name(store, &self.namespace).await? };
+        Ok(Reader { namespace, store: spec, namesakes, buckets })
+    }
+
+    /// The UID of the namespace that owns the archive, if that is recorded or can be shown.
+    async fn namespace_uid(
+        &self,
+        store: &Store,
+        found: Option<&Descriptor>,
+        outside: &Outside,
+    ) -> Result<Option<String>> {
+        if let Some(recorded) = found.and_then(|found| found.namespace_uid.clone()) {
+            return Ok(Some(recorded));
+        }
+        let Some(namespace) = namespaces::record(store, &self.namespace, outside).await? else { return Ok(None) };
+        let is_owner =
+            found.is_some_and(|found| self.began_in(&namespace, found)) || self.has_database(outside).await?;
+        Ok(is_owner.then_some(namespace.uid))
+    }
+
     pub(super) fn descriptor_key(&self) -> String {
         format!("{}{DESCRIPTOR}", layout::archive_folder(&self.uid))
     }
@@ -69,24 +140,38 @@ impl Owner {
     }
 
     /// Makes sure of both descriptors, with this Bucket as the archive's keeper. A new archive gets `recovery_key`.
-    pub(super) async fn enrol(&self, store: &Store, recovery_key: String, released: bool) -> Result<Descriptor> {
+    pub(super) async fn enrol(
+        &self,
+        store: &Store,
+        recovery_key: String,
+        released: bool,
+        outside: &Outside,
+    ) -> Result<Descriptor> {
         let found = self.descriptor(store).await?;
-        let Self { namespace, name, uid, origin, continues, bucket: keeper } = self.clone();
-        let created_at = Utc::now().trunc_subsecs(3);
-        let new = Descriptor {
+        let namespace_uid = self.namespace_uid(store, found.as_ref(), outside).await?;
+        ensure!(found.is_some() || namespace_uid.is_some(), "its Database no longer exists");
+        let Self { namespace, name, uid, origin, continues, bucket: keeper, bucket_uid, .. } = self.clone();
+        let base = found.clone().unwrap_or_else(|| Descriptor {
             format: FORMAT,
             namespace,
+            namespace_uid: None,
             name,
             uid,
-            created_at,
+            created_at: Utc::now().trunc_subsecs(3),
             recovery_key,
             origin,
             released,
             continues,
-            keeper: keeper.clone(),
+            keeper: String::new(),
+            keeper_uid: None,
+        });
+        let wanted = Descriptor {
+            released: base.released || released,
+            namespace_uid,
+            keeper,
+            keeper_uid: Some(bucket_uid),
+            ..base
         };
-        let wanted =
-            found.clone().map_or(new, |found| Descriptor { released: found.released || released, keeper, ..found });
         if found.as_ref() != Some(&wanted) {
             store.write_json(&self.descriptor_key(), &wanted).await?;
         }

@@ -10,7 +10,10 @@ use shoal_archive::{
     layout::{self, Descriptor},
 };
 
-use super::index;
+use super::{
+    index::{self, Owner},
+    ownership::{Entitlement, Reader},
+};
 use crate::{
     meta,
     runtime::{Errand, Outside},
@@ -25,6 +28,9 @@ const RIVALS: usize = 8;
 #[derive(Debug)]
 pub(crate) struct Search {
     pub(super) spec: BucketSpec,
+    pub(super) owner: Owner,
+    /// This cluster's Buckets for its own name and its source's.
+    pub(super) buckets: Vec<Owner>,
     pub(super) store: Option<Address>,
     pub(super) source_store: Option<Address>,
     /// The archives that are released, though the store may not say so yet.
@@ -87,7 +93,8 @@ impl Search {
     /// The last archive of this name that holds anything, unless the name was released since.
     async fn predecessor(&self, address: &Address, outside: &Outside) -> Result<Option<Predecessor>> {
         let store = address.connect(outside).await?.store;
-        let known = self.known(&store, &self.spec.database).await?;
+        let reader = self.owner.reader((&store, &address.spec), &self.buckets, outside).await?;
+        let known = self.known(&store, &reader, &self.spec.database).await?;
         for (index, earlier) in known.iter().enumerate() {
             let (earlier, rival) = match earlier.released || self.released.contains(&earlier.uid) {
                 // Its release speaks for none that went on beside it.
@@ -105,17 +112,18 @@ impl Search {
                     origin: earlier.origin.clone(),
                     window,
                     rival,
-                    inherited: false,
+                    inherited: reader.entitlement(earlier) == Some(Entitlement::Inherited),
                 }));
             }
         }
         Ok(None)
     }
 
-    /// The archives of a name, newest first, without this database's own.
-    async fn known(&self, store: &Store, name: &str) -> Result<Vec<Descriptor>> {
+    /// The archives of a name that the namespace may restore, newest first, without this database's own. No answer or
+    /// message depends on any other archive.
+    async fn known(&self, store: &Store, reader: &Reader<'_>, name: &str) -> Result<Vec<Descriptor>> {
         let mut known = index::of_name(store, &self.spec.namespace, name).await?;
-        known.retain(|descriptor| descriptor.uid != self.spec.uid);
+        known.retain(|descriptor| descriptor.uid != self.spec.uid && reader.entitlement(descriptor).is_some());
         Ok(known)
     }
 
@@ -138,7 +146,8 @@ impl Search {
         outside: &Outside,
     ) -> Result<Result<FoundSource, String>> {
         let (store, name) = (address.connect(outside).await?.store, &request.database);
-        let known = self.known(&store, name).await?;
+        let reader = self.owner.reader((&store, &address.spec), &self.buckets, outside).await?;
+        let known = self.known(&store, &reader, name).await?;
         let uids = known.iter().take(8).map(|descriptor| descriptor.uid.as_str()).collect::<Vec<_>>().join(", ");
         let others = format!("; the archives of {name} have the UIDs {uids}, newest first");
         for (index, descriptor) in known.iter().enumerate() {

@@ -4,6 +4,8 @@ mod decide;
 mod grant;
 mod index;
 mod lookup;
+mod namespaces;
+mod ownership;
 mod purge;
 mod survey;
 #[cfg(test)]
@@ -17,7 +19,7 @@ use shoal_api::{Backup, Bucket, BucketStatus, Database, Formation, ObjectStore, 
 pub(crate) use {
     grant::{Grant, Granted},
     lookup::Search,
-    purge::Purge,
+    purge::{Purge, Purged},
     survey::{Survey, Surveyed},
 };
 
@@ -44,7 +46,7 @@ pub struct Observed<'a> {
     /// Those of every Database that has had its name.
     pods: &'a [Arc<Pod>],
     secret: Option<&'a Secret>,
-    /// The Buckets of the same namespace.
+    /// The Buckets of every namespace that has had the same name.
     neighbours: Vec<&'a Bucket>,
 }
 

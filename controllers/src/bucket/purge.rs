@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use kube::Api;
-use shoal_api::{Bucket, Conditioned, Database, Formation, Goal, READY};
+use shoal_api::{Bucket, Conditioned, Database, Formation, Goal, READY, Time};
 use shoal_archive::{
     catalog::Catalog,
     layout::{self, Item},
@@ -21,21 +21,30 @@ use crate::{
 pub(crate) struct Purge {
     pub(super) store: Address,
     pub(super) owner: Owner,
+    /// The time that the retention was counted from. If any object is newer, nothing is deleted.
+    pub(super) unused_since: Time,
+}
+
+pub(crate) enum Purged {
+    /// Nothing is left that this Bucket may delete.
+    Done,
+    /// The archive was left alone, because it was written to at this time.
+    WrittenAt(Time),
 }
 
 impl Errand for Purge {
-    type Output = ();
+    type Output = Purged;
     const DEADLINE: Duration = Duration::from_secs(600);
 
     fn lane(&self) -> &str {
         &self.store.name
     }
 
-    fn lasts(&self, (): &()) -> Duration {
+    fn lasts(&self, _: &Purged) -> Duration {
         Self::DEADLINE
     }
 
-    async fn run(self, outside: Outside) -> Result<()> {
+    async fn run(self, outside: Outside) -> Result<Purged> {
         // This cannot be undone, so the API server is asked and not a cache.
         let Owner { namespace, name, uid, bucket, .. } = &self.owner;
         let database = Api::<Database>::namespaced(outside.client.clone(), namespace).get_opt(name).await?;
@@ -52,16 +61,20 @@ impl Errand for Purge {
         ensure!(has_moved || database.is_none_or(|database| database.id() != uid), "its Database still exists");
 
         let store = self.store.connect(&outside).await?.store;
-        let Some(descriptor) = self.owner.descriptor(&store).await?.filter(|found| found.keeper == *bucket) else {
-            return Ok(());
+        let Some(descriptor) = self.owner.descriptor(&store).await?.filter(|found| self.owner.keeps(found)) else {
+            return Ok(Purged::Done);
         };
         let archive = store.within(&layout::archive_folder(uid));
-        let everything = Catalog::read(&archive, &Goal::default()).await?.everything();
+        let catalog = Catalog::read(&archive, &Goal::default()).await?;
+        if let Some(at) = catalog.last_modified().filter(|at| *at > self.unused_since) {
+            return Ok(Purged::WrittenAt(at));
+        }
         store.delete(vec![descriptor.index_key()]).await?;
         for upload in archive.uploads().await?.iter().filter(|upload| Item::parse(&upload.key).is_some()) {
             archive.abort(upload).await?;
         }
-        archive.delete(everything).await?;
-        Ok(store.delete(vec![self.owner.descriptor_key()]).await?)
+        archive.delete(catalog.everything()).await?;
+        store.delete(vec![self.owner.descriptor_key()]).await?;
+        Ok(Purged::Done)
     }
 }

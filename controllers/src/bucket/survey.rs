@@ -12,7 +12,7 @@ use shoal_archive::{
     layout::{self, Item},
 };
 
-use super::index::Owner;
+use super::{index::Owner, namespaces};
 use crate::{
     backups::{HOURLY_INTERVAL, HOURLY_KEPT},
     runtime::{Errand, Outside},
@@ -27,7 +27,8 @@ const SEGMENT_UPLOAD: Duration = Duration::from_secs(3600);
 pub(crate) struct Survey {
     pub(super) store: Address,
     pub(super) owner: Owner,
-    pub(super) is_open: bool,
+    /// `None` while its Database writes to it.
+    pub(super) closed_at: Option<Time>,
     pub(super) released: bool,
     /// `None` while nothing may expire.
     pub(super) retention: Option<Duration>,
@@ -44,6 +45,9 @@ pub(crate) struct Surveyed {
     pub(crate) covered: Option<CopyId>,
     /// How many objects this Bucket looks after.
     pub(crate) objects: usize,
+    pub(crate) namespace_uid: Option<String>,
+    /// The last write, if it came after the Bucket was closed.
+    pub(crate) late_write: Option<Time>,
 }
 
 impl Errand for Survey {
@@ -61,19 +65,32 @@ impl Errand for Survey {
     async fn run(self, outside: Outside) -> Result<Surveyed> {
         let asked = Utc::now();
         let store = self.store.connect(&outside).await?.store;
-        let descriptor = self.owner.descriptor(&store).await?;
-        if !self.is_open && descriptor.as_ref().is_some_and(|found| found.keeper != self.owner.bucket) {
-            return Ok(Surveyed::default());
+        let (mut descriptor, is_open) = (self.owner.descriptor(&store).await?, self.closed_at.is_none());
+        if let Some(found) = descriptor.as_ref().filter(|_| !is_open) {
+            if !self.owner.keeps(found) {
+                return Ok(Surveyed { namespace_uid: found.namespace_uid.clone(), ..Default::default() });
+            }
+            // If the namespace's name has changed hands, a recovery of this cluster must not give the archive to the new tenant.
+            namespaces::record(&store, &self.owner.namespace, &outside).await?;
         }
         let archive = store.within(&layout::archive_folder(&self.owner.uid));
         let mut catalog = Catalog::read(&archive, &Goal::default()).await?;
-        if descriptor.is_some() || (self.is_open && !catalog.is_empty()) {
-            self.owner.enrol(&store, self.store.keys(&outside).await?.current(), self.released).await?;
-            if self.prune(&archive, &catalog, asked, &outside).await? {
+        let late_write = catalog.last_modified().filter(|at| self.closed_at.is_some_and(|closed_at| *at > closed_at));
+        if descriptor.is_some() || (is_open && !catalog.is_empty()) {
+            let recovery_key = self.store.keys(&outside).await?.current();
+            descriptor = Some(self.owner.enrol(&store, recovery_key, self.released, &outside).await?);
+            // Whatever still writes to it may be taking a backup that this cluster knows nothing of.
+            if late_write.is_none() && self.prune(&archive, &catalog, asked, &outside).await? {
                 catalog = Catalog::read(&archive, &Goal::default()).await?;
             }
         }
-        Ok(Surveyed { windows: catalog.windows(), covered: catalog.covered().cloned(), objects: catalog.len() })
+        Ok(Surveyed {
+            windows: catalog.windows(),
+            covered: catalog.covered().cloned(),
+            objects: catalog.len(),
+            namespace_uid: descriptor.and_then(|descriptor| descriptor.namespace_uid),
+            late_write,
+        })
     }
 }
 

@@ -86,3 +86,18 @@ fn a_deleted_plan_or_store_does_not_start_the_retention_running_out() {
         assert_eq!(cluster.get::<Bucket>(&cluster.bucket()).status.as_ref().unwrap().closed_at, None);
     }
 }
+
+#[test]
+fn a_write_after_the_bucket_was_closed_starts_the_retention_again() {
+    let mut cluster = kept_for_a_week();
+    cluster.collect();
+    cluster.settle();
+    cluster.wait(7 * DAY);
+    cluster.store.written_at = Some(cluster.now);
+    for (wait, buckets) in [(0, 1), (7 * DAY - 1, 1), (1, 0)] {
+        cluster.wait(wait);
+        cluster.settle();
+        assert_eq!(cluster.names::<Bucket>().len(), buckets);
+        cluster.store.written_at = None;
+    }
+}

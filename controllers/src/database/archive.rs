@@ -1,9 +1,11 @@
 //! How a database is backed up, and what its tenant is told about that.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use std::sync::Arc;
+
+use k8s_openapi::{api::core::v1::Namespace, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use shoal_api::{
     ARCHIVING, ArchivePolicy, Bucket, BucketSpec, Conditioned, Database, EarlierArchive, FormationSpec, MAX_WINDOWS,
-    PlanSpec, READY, RESTORE_PROVEN, Shape, SourceRequest, Span, Truth,
+    ObjectStore, PlanSpec, READY, RESTORE_PROVEN, Shape, SourceRequest, Span, Truth, Window,
 };
 
 use super::{Observed, origin, resolve};
@@ -141,9 +143,26 @@ pub(super) fn report(seen: &Observed, actions: &mut Actions<Database>) {
     actions.conditions.push((ARCHIVING, archiving.is_ok(), archiving.unwrap_or_else(|why| why)));
 }
 
+/// The restorable archives of other Databases called `name` that the namespace owns or was granted, newest first, each
+/// with its latest window.
+pub(super) fn restorable_buckets<'a>(seen: &Observed<'a>, name: &str) -> Vec<(&'a Bucket, Window)> {
+    let namespace = seen.world.within::<Namespace>(seen.database.space()).next();
+    let is_visible = |bucket: &Bucket| {
+        let store = bucket.spec.object_store.as_ref().and_then(|name| seen.world.global::<ObjectStore>(name));
+        namespace.is_some_and(|namespace| {
+            bucket.belongs_to(&namespace.metadata)
+                || store.is_some_and(|store| store.spec.is_granted(&bucket.spec.uid, namespace.id()))
+        })
+    };
+    let mut others: Vec<&Bucket> = seen.world.group(seen.database.space(), name).iter().map(Arc::as_ref).collect();
+    others.retain(|bucket| bucket.spec.uid != seen.database.id() && is_visible(bucket));
+    others.sort_by_key(|bucket| bucket.created());
+    others.into_iter().rev().filter_map(|bucket| Some((bucket, *bucket.status.as_ref()?.windows.first()?))).collect()
+}
+
 fn earlier_archives(seen: &Observed) -> Vec<EarlierArchive> {
     let describe = |(bucket, recoverable): (&Bucket, _)| EarlierArchive { uid: bucket.spec.uid.clone(), recoverable };
-    seen.earlier_buckets().map(describe).take(MAX_WINDOWS).collect()
+    restorable_buckets(seen, seen.database.name()).into_iter().map(describe).take(MAX_WINDOWS).collect()
 }
 
 fn archiving(seen: &Observed, roster: &Roster, bucket: Option<&Bucket>, is_covered: bool) -> Result<Note, Note> {

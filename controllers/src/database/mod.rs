@@ -28,7 +28,7 @@ use k8s_openapi::api::{
 };
 use shoal_api::{
     Backup, Bucket, Certificate, Database, DatabaseStatus, Firewall, Formation, ObjectStore, Plan, Pooler, Release,
-    Standing, Time, User, Window, names,
+    Standing, Time, User, names,
 };
 
 use crate::{
@@ -72,14 +72,6 @@ pub struct Observed<'a> {
 impl<'a> Observed<'a> {
     fn bucket(&self, name: &str) -> Option<&'a Bucket> {
         self.buckets.iter().map(Arc::as_ref).find(|bucket| bucket.name() == name)
-    }
-
-    /// The restorable archives of earlier Databases of this name, newest first, each with its latest window.
-    fn earlier_buckets(&self) -> impl Iterator<Item = (&'a Bucket, Window)> {
-        let mut others: Vec<_> = self.buckets.iter().filter(|bucket| bucket.spec.uid != self.database.id()).collect();
-        others.sort_by_key(|bucket| bucket.created());
-        let with_window = |bucket: &'a Arc<Bucket>| Some((bucket.as_ref(), *bucket.status.as_ref()?.windows.first()?));
-        others.into_iter().rev().filter_map(with_window)
     }
 
     /// The claims that are here to stay.

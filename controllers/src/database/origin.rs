@@ -86,23 +86,24 @@ fn choose(
     actions: &mut Actions<Database>,
 ) -> Step<Option<SourceRequest>> {
     let (database, source) = (seen.database, seen.database.spec.source.as_ref());
-    let policy = seen.plan.and_then(|plan| plan.spec.on_existing_archive).unwrap_or(OnExistingArchive::Stall);
+    let policy = seen.plan.and_then(|plan| plan.spec.on_existing_archive);
+    let restores =
+        |earlier: &Predecessor| policy.map_or(earlier.inherited, |policy| policy == OnExistingArchive::Restore);
     let is_own_latest = source.is_some_and(|source| {
         source.time.is_none()
             && source.archive.as_ref().is_some_and(|named| named.name == database.name() && named.uid.is_none())
     });
-    let earlier = if policy == OnExistingArchive::Ignore || is_own_latest { None } else { predecessor(seen, spec)? };
+    let earlier =
+        if policy == Some(OnExistingArchive::Ignore) || is_own_latest { None } else { predecessor(seen, spec)? };
     // With the source that its predecessor had, this is the same manifest applied again, and that source is out of date.
     let earlier = earlier.filter(|(_, earlier)| spec.origin.is_none() || earlier.origin == spec.origin);
     match (earlier.filter(|(_, earlier)| !is_ignored(database, earlier)), source) {
-        (Some((store, earlier)), _) if policy == OnExistingArchive::Restore && earlier.rival.is_none() => {
-            Ok(Some(SourceRequest {
-                object_store: store,
-                database: database.name().to_owned(),
-                uid: Some(earlier.uid),
-                goal: Goal::default(),
-            }))
-        }
+        (Some((store, earlier)), _) if restores(&earlier) && earlier.rival.is_none() => Ok(Some(SourceRequest {
+            object_store: store,
+            database: database.name().to_owned(),
+            uid: Some(earlier.uid),
+            goal: Goal::default(),
+        })),
         (Some((store, earlier)), _) => Err(Verdict::stalled("ArchiveExists", choices(database, &earlier, &store))),
         // It starts empty, and its leader then copies the server.
         (None, Some(source)) if source.external.is_some() => Ok(None),
@@ -124,7 +125,7 @@ pub(super) fn is_ignored(database: &Database, earlier: &Predecessor) -> bool {
 /// The archive of an earlier Database of this name, and its ObjectStore.
 fn predecessor(seen: &Observed, spec: &FormationSpec) -> Step<Option<(String, Predecessor)>> {
     let own_store = spec.archive.as_ref().map(|policy| &policy.object_store);
-    let last = seen.earlier_buckets().next();
+    let last = archive::restorable_buckets(seen, seen.database.name()).into_iter().next();
     // Its Plan had another store than this one's.
     if let Some((bucket, window)) = last.filter(|(bucket, _)| !bucket.spec.released)
         && let Some(store) = bucket.spec.object_store.as_ref().filter(|store| Some(*store) != own_store)
@@ -225,10 +226,10 @@ fn request(
 
     if let Some(named) = &source.archive {
         let uid = named.uid.as_ref().map(|uid| uid.to_lowercase());
-        let known = buckets(&named.name).filter(|bucket| bucket.spec.uid != database.id());
-        let known = known.filter(|bucket| uid.as_ref().is_none_or(|uid| *uid == bucket.spec.uid));
-        let known = known.filter(|bucket| bucket.status.as_ref().is_some_and(|status| !status.windows.is_empty()));
-        let store = known.max_by_key(|bucket| bucket.created()).and_then(|bucket| bucket.spec.object_store.clone());
+        // Only where to look. The Bucket's search decides what the namespace may restore.
+        let known = archive::restorable_buckets(seen, &named.name).into_iter().map(|(bucket, _)| bucket);
+        let mut known = known.filter(|bucket| uid.as_ref().is_none_or(|uid| *uid == bucket.spec.uid));
+        let store = known.find_map(|bucket| bucket.spec.object_store.clone());
         let none =
             || unknown(format!("plan {} has no ObjectStore to find the archive of {} in", spec.plan, named.name));
         let object_store =

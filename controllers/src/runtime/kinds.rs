@@ -109,8 +109,9 @@ impl Kind for Namespace {
     }
 
     fn trim(&mut self) {
-        let ObjectMeta { name, labels, .. } = std::mem::take(&mut self.metadata);
-        *self = Namespace { metadata: ObjectMeta { name, labels, ..Default::default() }, spec: None, status: None };
+        let ObjectMeta { name, uid, creation_timestamp, deletion_timestamp, labels, .. } = std::mem::take(&mut self.metadata);
+        let metadata = ObjectMeta { name, uid, creation_timestamp, deletion_timestamp, labels, ..Default::default() };
+        *self = Namespace { metadata, spec: None, status: None };
     }
 }
 
@@ -189,8 +190,9 @@ impl Kind for PersistentVolume {
             namespace: claim.namespace,
             ..Default::default()
         });
+        let ObjectMeta { name, deletion_timestamp, .. } = std::mem::take(&mut self.metadata);
         *self = PersistentVolume {
-            metadata: ObjectMeta { name: self.metadata.name.take(), ..Default::default() },
+            metadata: ObjectMeta { name, deletion_timestamp, ..Default::default() },
             spec: Some(PersistentVolumeSpec { claim_ref, node_affinity, host_path, ..Default::default() }),
             status: None,
         };

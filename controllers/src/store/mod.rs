@@ -1,13 +1,13 @@
-//! Tries an ObjectStore with real requests, and gives a new one its recovery key.
+//! Tries an ObjectStore with real requests.
 
+mod clusters;
 mod probe;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub(crate) use probe::{Finding, Probe};
-use shoal_api::{ObjectStore, ObjectStoreStatus, Span, Time, names::keys};
+use shoal_api::{ObjectStore, ObjectStoreStatus, Span, Standing, Time};
 
 use crate::{
-    meta::{self, Meta},
+    meta::Meta,
     runtime::{Actions, Answers, Controller, Verdict, Watches, World},
     stores::Address,
 };
@@ -43,28 +43,18 @@ impl Controller for StoreController {
             let message = format!("credentialsLifetime is {lifetime}; set it between 15m and 12h");
             return actions.conclude(Verdict::stalled("InvalidLifetime", message));
         }
-        let verdict = match actions.ask(seen.answers, Probe { address, uid: seen.store.id().to_owned() }, now) {
+        let is_upgrading = actions.status.recovery_key.is_some() && actions.status.cluster.is_none();
+        let probe = Probe { address, uid: seen.store.id().to_owned(), is_upgrading };
+        let verdict = match actions.ask(seen.answers, probe, now) {
             None => Verdict::as_before(seen.store).unwrap_or(Verdict::waiting("Probing", "trying the store")),
             Some(Err(why)) => Verdict::waiting("Failing", why),
             Some(Ok(Finding::Wrong(note))) => Verdict::Stalled(note.clone()),
-            Some(Ok(Finding::NeedsKey { namespace })) => {
-                // It has no owner: the archives are worth nothing without it.
-                let metadata =
-                    ObjectMeta { name: Some(secret), namespace: Some(namespace.clone()), ..Default::default() };
-                actions.generate(None, move || {
-                    Ok(meta::secret(
-                        metadata.clone(),
-                        "Opaque",
-                        [(keys::RECOVERY_KEY, shoal_archive::keys::generate())],
-                    ))
-                });
-                Verdict::waiting("Probing", "generating the recovery key")
-            }
-            Some(Ok(Finding::Sound { recovery_key })) => {
-                actions.status.recovery_key = Some(recovery_key.clone());
+            Some(Ok(Finding::Sound { recovery_key, cluster })) => {
+                (actions.status.recovery_key, actions.status.cluster) =
+                    (Some(recovery_key.clone()), Some(cluster.clone()));
                 Verdict::ready(
                     "Works",
-                    format!("writes, reads and deletes work; keep a copy of Secret {secret} outside the cluster"),
+                    format!("writes, reads and deletes work; the recovery key is in Secret {secret}"),
                 )
             }
         };
@@ -72,6 +62,6 @@ impl Controller for StoreController {
     }
 
     fn own_status(status: &ObjectStoreStatus) -> ObjectStoreStatus {
-        ObjectStoreStatus { recovery_key: status.recovery_key.clone(), ..Default::default() }
+        ObjectStoreStatus { standing: Standing::default(), ..status.clone() }
     }
 }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use shoal_api::names::keys;
 use shoal_archive::{StoreError, layout::RECOVERY_KEY, sts::Rights};
 
+use super::clusters;
 use crate::{
     runtime::{Errand, Note, Outside},
     stores::{self, Address, Connection},
@@ -19,16 +20,12 @@ pub(crate) struct Probe {
     pub(super) address: Address,
     /// The ObjectStore's, so that two clusters can share a store.
     pub(super) uid: String,
+    /// The ObjectStore was Ready under a release that did not record clusters.
+    pub(super) is_upgrading: bool,
 }
 
 pub(crate) enum Finding {
-    Sound {
-        recovery_key: String,
-    },
-    /// The store is new, and no key is supplied.
-    NeedsKey {
-        namespace: String,
-    },
+    Sound { recovery_key: String, cluster: String },
     Wrong(Note),
 }
 
@@ -43,7 +40,6 @@ impl Errand for Probe {
     fn lasts(&self, finding: &Finding) -> Duration {
         match finding {
             Finding::Sound { .. } => Duration::from_secs(300),
-            Finding::NeedsKey { .. } => Duration::from_millis(200),
             Finding::Wrong(_) => Duration::from_secs(5),
         }
     }
@@ -72,21 +68,27 @@ impl Probe {
             other => drop(other?),
         }
         let marked = store.find(RECOVERY_KEY).await?.map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned());
-        let (secret, namespace) = (self.address.recovery_secret(), outside.namespace.clone());
+        let (secret, namespace) = (self.address.recovery_secret(), &outside.namespace);
         let place = format!("the key {} of Secret {secret} in namespace {namespace}", keys::RECOVERY_KEY);
-        let wrong = |message| Ok(Finding::Wrong(Note::new("RecoveryKeyMissing", message)));
+        let command =
+            format!("kubectl shoal recovery-key {} --file FILE --manager-namespace {namespace}", self.address.name);
         let recovery_key = match (self.address.find_keys(outside).await?, &marked) {
             (keys, Some(marked)) if keys.as_ref().is_none_or(|keys| !keys.include(marked)) => {
-                return wrong(format!(
-                    "the store's archives need the recovery key whose public half is {marked}; put it in {place}. If it is \
-                     lost, so are they: use another prefix"
-                ));
+                let message = format!(
+                    "the store's archives need the recovery key whose public half is {marked}. Upload your copy with `{command}`, \
+                     or put it in {place}. If it is lost, so are they: use another prefix"
+                );
+                return Ok(Finding::Wrong(Note::new("RecoveryKeyMissing", message)));
             }
             (Some(keys), _) => keys.current(),
-            (None, _) if self.address.spec.recovery_key_secret_ref.is_none() => {
-                return Ok(Finding::NeedsKey { namespace });
+            // A key that was generated here would be lost with the cluster, and every archive with it.
+            (None, _) => {
+                let message = format!(
+                    "a new store needs a recovery key that also exists outside the cluster. Create one with `{command}`, or put \
+                     an identity from age-keygen in {place}"
+                );
+                return Ok(Finding::Wrong(Note::new("RecoveryKeyNeeded", message)));
             }
-            (None, _) => return wrong(format!("put an identity from age-keygen in {place}")),
         };
         if let Some(leak) = self.exercise(&connection).await? {
             let message = format!(
@@ -95,10 +97,14 @@ impl Probe {
             );
             return Ok(Finding::Wrong(Note::new("NotScoped", message)));
         }
+        let cluster = stores::cluster_id(outside).await?;
+        if let Some(question) = clusters::join(store, &self.address.spec, &cluster, self.is_upgrading).await? {
+            return Ok(Finding::Wrong(question));
+        }
         if marked.as_ref() != Some(&recovery_key) {
             store.write(RECOVERY_KEY, format!("{recovery_key}\n")).await?;
         }
-        Ok(Finding::Sound { recovery_key })
+        Ok(Finding::Sound { recovery_key, cluster })
     }
 
     /// Writes, reads and deletes as the manager and as a pod would. Returns what a pod can do and must not.

@@ -15,6 +15,14 @@ impl Tenant {
 
     /// Publishes an ObjectStore for this tenant's folder of the lab's bucket. `changes` are laid over its spec.
     pub async fn publish_store(&self, name: &str, changes: Value) -> Result<String> {
+        let key = json!({"recovery.key": shoal_archive::keys::generate()});
+        let metadata = self.metadata(&format!("{name}-recovery-key"));
+        self.platform().create("Secret", json!({"metadata": metadata, "stringData": key})).await?;
+        self.publish_keyless_store(name, changes).await
+    }
+
+    /// The same, without creating a recovery key for it.
+    pub async fn publish_keyless_store(&self, name: &str, changes: Value) -> Result<String> {
         let mut spec = self.lab.store_login()?.spec();
         spec["prefix"] = json!(self.own(name));
         changes.as_object().into_iter().flatten().for_each(|(field, value)| spec[field] = value.clone());

@@ -1,6 +1,6 @@
 //! What a database with an ObjectStore starts from, says and leaves behind.
 
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use shoal_api::{
@@ -46,6 +46,43 @@ fn a_name_with_an_archive_starts_empty_only_when_told_to() {
         cluster.patch::<Database>(NAME, json!({"metadata": {"annotations": {}}}));
         cluster.patch::<Database>(NAME, json!({"metadata": {"annotations": {"shoal.dev/ignore-archive": ignored}}}));
         assert_eq!(beginning(&mut cluster), wanted, "{policy:?} {ignored:?}");
+    }
+}
+
+#[test]
+fn an_archive_inherited_from_a_lost_cluster_is_restored_unless_the_plan_says_otherwise() {
+    for (policy, wanted) in [(None, "restored"), (Some("Stall"), "not at all"), (Some("Ignore"), "empty")] {
+        let mut cluster = reapplied(json!({}), json!({"onExistingArchive": policy}));
+        cluster.store.lookup.predecessor.as_mut().unwrap().inherited = true;
+        assert_eq!(beginning(&mut cluster), wanted, "{policy:?}");
+    }
+}
+
+#[test]
+fn the_bucket_of_an_earlier_namespace_is_neither_listed_nor_offered_until_it_is_granted() {
+    for is_recorded in [true, false] {
+        let mut cluster = Cluster::with_store(json!({"members": 1}), json!({}));
+        cluster.store.owner = cluster.get::<Namespace>(SPACE).uid().filter(|_| is_recorded);
+        let mut cluster = cluster.founded();
+        cluster.archive();
+        let archive = cluster.get::<Database>(NAME).uid().unwrap();
+        cluster.collect();
+        cluster.remove::<PersistentVolumeClaim>("orders-1");
+        cluster.wait(60);
+        cluster.remove::<Namespace>(SPACE);
+        cluster.add::<Namespace>(json!({"metadata": {"name": SPACE}}));
+        cluster.patch::<Plan>("ha", json!({"spec": {"objectStore": null}}));
+        cluster.add::<Database>(json!({"metadata": {"name": NAME, "namespace": SPACE}, "spec": {"plan": "ha"}}));
+        let status = |cluster: &mut Cluster| {
+            (0..2).for_each(|_| drop(cluster.step("database")));
+            json!(cluster.get::<Database>(NAME).status).to_string()
+        };
+        let shown = status(&mut cluster);
+        assert!(!shown.contains(&archive) && !shown.contains("ArchiveExists"), "{shown}");
+
+        let grants = json!([{"archive": archive, "namespaceUid": cluster.get::<Namespace>(SPACE).uid()}]);
+        cluster.patch::<ObjectStore>("s3", json!({"spec": {"grants": grants}}));
+        assert!(status(&mut cluster).contains(&archive));
     }
 }
 

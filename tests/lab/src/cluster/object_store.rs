@@ -109,7 +109,9 @@ impl Lab {
 
     /// Applies the ObjectStore, and waits until it is ready.
     pub(crate) async fn publish_object_store(&self) -> Result<()> {
-        let (metadata, spec) = (json!({"name": OBJECT_STORE}), self.store_login()?.spec());
+        let (metadata, mut spec) = (json!({"name": OBJECT_STORE}), self.store_login()?.spec());
+        // The store outlives a cluster that a test destroys.
+        spec["sharedWith"] = json!(["*"]);
         let object =
             json!({"apiVersion": "shoal.dev/v1alpha1", "kind": "ObjectStore", "metadata": metadata, "spec": spec});
         self.apply("default", &object.to_string()).await?;

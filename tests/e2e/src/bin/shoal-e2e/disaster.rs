@@ -17,7 +17,8 @@ async fn databases_come_back_on_a_new_cluster(tenant: &Tenant) -> Result<()> {
     let (checksum, store) = (db.checksum().await?, tenant.own("store"));
     let secret = format!("{store}-recovery-key");
     let key = tenant.platform().get("Secret", &secret).await?["data"].take();
-    let public = text(&tenant.get("ObjectStore", &store).await?["status"]["recoveryKey"]);
+    let status = tenant.get("ObjectStore", &store).await?["status"].take();
+    let (public, lost) = (text(&status["recoveryKey"]), text(&status["cluster"]));
 
     tenant.lab.destroy_cluster().await?;
     outside(tenant.lab.own_program()).args(["up", "--for-tests"]).run().await?;
@@ -25,16 +26,18 @@ async fn databases_come_back_on_a_new_cluster(tenant: &Tenant) -> Result<()> {
 
     // As a GitOps tool would: everything at once, and the key whenever a person gets to it.
     tenant.create_namespace().await?;
-    tenant.publish_plan("backed", json!({"objectStore": store, "onExistingArchive": "Restore"})).await?;
+    tenant.publish_plan("backed", json!({"objectStore": store})).await?;
     db.apply(json!({"plan": plan, "members": 2})).await?;
     db.await_condition("Stalled=True/UnknownObjectStore").await?;
-    tenant.publish_store("store", json!({})).await?;
+    tenant.publish_keyless_store("store", json!({})).await?;
     check_mentions(
         &tenant.await_condition("ObjectStore", &store, "Stalled=True/RecoveryKeyMissing").await?,
         &[&public, &secret],
     )?;
-    ensure!(db.list("Pod").await?.is_empty(), "it has started without its archive");
     tenant.platform().create("Secret", json!({"metadata": {"name": secret}, "data": key})).await?;
+    check_mentions(&tenant.await_condition("ObjectStore", &store, "Stalled=True/OtherClusters").await?, &[&lost])?;
+    ensure!(db.list("Pod").await?.is_empty(), "it has started without its archive");
+    tenant.patch("ObjectStore", &store, json!({"spec": {"recoverFrom": [lost]}})).await?;
 
     db.await_whole(2).await?;
     ensure_eq!(db.checksum().await?, checksum);

@@ -20,9 +20,9 @@ async fn a_store_says_what_real_requests_found(tenant: &Tenant) -> Result<()> {
         (json!({"credentialsSecretRef": {"name": "absent"}}), "Ready=False/Failing", "Secret absent does not exist"),
         (json!({"caCertificate": null}), "Ready=False/Failing", "UnknownIssuer"),
         (json!({"caCertificate": "bm90IFBFTQ=="}), "Ready=False/Failing", "give it as PEM"),
-        (json!({"recoveryKeySecretRef": {"name": "absent"}}), "Stalled=True/RecoveryKeyMissing", "age-keygen"),
+        (json!({"recoveryKeySecretRef": {"name": "absent"}}), "Stalled=True/RecoveryKeyNeeded", "age-keygen"),
         (json!({"credentialsLifetime": "1m"}), "Stalled=True/InvalidLifetime", "between 15m and 12h"),
-        (json!({"bucket": tenant.namespace, "prefix": "/a/b/"}), "Ready=True", "keep a copy of Secret"),
+        (json!({"bucket": tenant.namespace, "prefix": "/a/b/"}), "Ready=True", "the recovery key is in Secret"),
         (
             json!({"credentialsSecretRef": null, "roleArn": "arn:aws:iam::123456789012:role/shoal"}),
             "Ready=True",
