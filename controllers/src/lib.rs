@@ -28,6 +28,7 @@ pub mod migration;
 mod node;
 pub mod node_cgroup;
 pub mod node_firewall;
+pub mod node_reset;
 pub mod operation;
 mod operations;
 mod placement;

@@ -23,7 +23,7 @@ mod version;
 use std::sync::Arc;
 
 use k8s_openapi::api::{
-    core::v1::{Namespace, PersistentVolumeClaim, Secret},
+    core::v1::{Namespace, PersistentVolume, PersistentVolumeClaim, Secret},
     storage::v1::StorageClass,
 };
 use shoal_api::{
@@ -96,6 +96,7 @@ impl Controller for DatabaseController {
     fn watches(watches: Watches) -> Watches {
         let watches = Roster::watches(watches).and::<Plan>().and::<Release>().and::<StorageClass>();
         let watches = watches.and::<Namespace>().and::<Certificate>().and::<Firewall>().and::<User>().and::<Pooler>();
+        let watches = watches.and::<PersistentVolume>();
         watches.and::<PersistentVolumeClaim>().and::<Secret>().and::<ObjectStore>().and::<Bucket>().and::<Backup>()
     }
 

@@ -109,7 +109,8 @@ impl Kind for Namespace {
     }
 
     fn trim(&mut self) {
-        let ObjectMeta { name, uid, creation_timestamp, deletion_timestamp, labels, .. } = std::mem::take(&mut self.metadata);
+        let ObjectMeta { name, uid, creation_timestamp, deletion_timestamp, labels, .. } =
+            std::mem::take(&mut self.metadata);
         let metadata = ObjectMeta { name, uid, creation_timestamp, deletion_timestamp, labels, ..Default::default() };
         *self = Namespace { metadata, spec: None, status: None };
     }

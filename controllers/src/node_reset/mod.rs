@@ -1,0 +1,1 @@
+//! Resets clients' connections.
