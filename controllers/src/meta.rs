@@ -17,6 +17,10 @@ use crate::runtime::Kind;
 /// is the engine's version.
 pub const ESTABLISHED_ANNOTATION: &str = "shoal.dev/established";
 
+/// Label with the name of an object's Database. Only an object that has an owner carries it: Argo CD's label tracking
+/// takes an ownerless one for a part of the Application of that name, and prunes it.
+pub const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
+
 /// Short ways to read an object's metadata.
 pub trait Meta: Resource {
     /// Its name.
@@ -67,13 +71,13 @@ pub fn controller_of(meta: &ObjectMeta) -> Option<&OwnerReference> {
     meta.owner_references.as_ref()?.iter().find(|owner| owner.controller == Some(true))
 }
 
-/// The labels on everything that belongs to a database.
+/// The labels of a database's objects. Ownerless ones lack [`INSTANCE_LABEL`].
 pub fn labels(database: &str) -> BTreeMap<String, String> {
     let pairs = [
         (names::DATABASE_LABEL, database),
         (names::MANAGED_BY_LABEL, names::MANAGED_BY),
         ("app.kubernetes.io/name", "shoal-database"),
-        ("app.kubernetes.io/instance", database),
+        (INSTANCE_LABEL, database),
         ("app.kubernetes.io/component", "database"),
     ];
     pairs.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
@@ -81,10 +85,12 @@ pub fn labels(database: &str) -> BTreeMap<String, String> {
 
 /// Metadata for an object of `maker`'s database that outlives `maker`.
 pub fn unowned(maker: &impl Kind, name: impl Into<String>) -> ObjectMeta {
+    let mut labels = labels(maker.group());
+    labels.remove(INSTANCE_LABEL);
     ObjectMeta {
         name: Some(name.into()),
         namespace: maker.meta().namespace.clone(),
-        labels: Some(labels(maker.group())),
+        labels: Some(labels),
         ..Default::default()
     }
 }
@@ -93,7 +99,7 @@ pub fn unowned(maker: &impl Kind, name: impl Into<String>) -> ObjectMeta {
 pub fn child(owner: &impl Kind, name: impl Into<String>) -> ObjectMeta {
     let reference = owner.controller_owner_ref(&());
     let blocking = reference.map(|reference| vec![OwnerReference { block_owner_deletion: Some(true), ..reference }]);
-    ObjectMeta { owner_references: blocking, ..unowned(owner, name) }
+    ObjectMeta { owner_references: blocking, labels: Some(labels(owner.group())), ..unowned(owner, name) }
 }
 
 /// A key of a Secret, unless it is missing, empty or not text.

@@ -91,7 +91,7 @@ pub(crate) fn request(
     let name = format!("{}-{stem}-{}", formation.name(), &tag[..8]);
     let owner_references = meta::child(owner, &name).owner_references;
     Operation {
-        metadata: ObjectMeta { owner_references, ..meta::unowned(formation, name) },
+        metadata: ObjectMeta { owner_references, ..meta::child(formation, name) },
         spec: OperationSpec { database_ref: LocalRef { name: formation.name().into() }, ..job },
         status: None,
     }

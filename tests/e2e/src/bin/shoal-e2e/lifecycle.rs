@@ -43,7 +43,7 @@ async fn the_demo_gives_a_labelled_database_spread_over_nodes(tenant: &Tenant) -
         for object in objects {
             let labels = &object["metadata"]["labels"];
             let labelled = labels["shoal.dev/database"] == "orders"
-                && labels["app.kubernetes.io/instance"] == "orders"
+                && (labels["app.kubernetes.io/instance"] == "orders") == (kind != "PersistentVolumeClaim")
                 && labels["app.kubernetes.io/managed-by"] == "shoal"
                 && labels["app.kubernetes.io/name"].is_string();
             ensure!(labelled, "{kind} {} has the labels {labels}", name_of(&object));
