@@ -1,5 +1,8 @@
-//! What happens before a Database goes: the final backup, and then the volumes. The garbage collector does the rest.
+//! What happens before a Database goes: its import's slot, the final backup, and then the volumes. The garbage collector does the rest.
 
+mod import;
+
+pub(super) use import::is_namespace_deleted;
 use shoal_api::{ARCHIVING, Bucket, BucketSpec, Conditioned, Database, DeletionPolicy, Time};
 
 use super::Observed;
@@ -17,6 +20,9 @@ const FIRST_WORD: std::time::Duration = std::time::Duration::from_secs(60);
 pub(super) fn finalize(seen: &Observed, now: Time) -> Actions<Database> {
     let mut actions = Actions::default();
     let (database, status) = (seen.database, seen.database.status.as_ref());
+    if let Err(waiting) = import::abandon(seen, now, &mut actions) {
+        return actions.conclude(waiting);
+    }
     // Foreground deletion takes the Formation first, so the status remembers the policy that the Plan gave.
     let policy = database.spec.shape.deletion_policy.or(status.and_then(|status| status.default_deletion_policy));
     match final_backup(seen, now, &mut actions) {

@@ -56,7 +56,7 @@ pub(super) fn resolve(
         id: meta::digest(database.id()),
         secret: external.secret_ref.name.clone(),
         follow: external.follow,
-        abandon: false,
+        abandon: external.follow && super::deletion::is_namespace_deleted(seen),
         extensions: plan.limits.extensions.clone(),
     });
     let parameters = parameters(asked, defaults, &database.spec.plan, plan, template, had)?;

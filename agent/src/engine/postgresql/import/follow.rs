@@ -230,14 +230,8 @@ pub(super) async fn copy_again(inside: &Session, mark: &Mark, tables: &[&str]) -
         oids.push(row.try_get::<_, u32>(0)?.to_string());
         deletions += &format!("{} {};", unprivileged::define(row.try_get(1)?, row.try_get(2)?), unprivileged::CALL);
     }
-    let stopped = async || {
-        let workers = "select '' from pg_stat_subscription where subname = $1 and pid is not null";
-        ensure!(inside.texts(workers, &[&name]).await?.is_empty(), "the subscription's workers do not stop");
-        Ok(())
-    };
-    inside.run(&format!("alter subscription {name} disable")).await?;
     let reset = async {
-        stopped.retry(ConstantBuilder::new().with_delay(Duration::from_millis(100)).with_max_times(600)).await?;
+        disable(inside, mark).await?;
         let statements = format!(
             "update pg_subscription_rel set srsubstate = 'i', srsublsn = null where srrelid in ({});
              set local session_replication_role = replica; {deletions}",
@@ -250,6 +244,20 @@ pub(super) async fn copy_again(inside: &Session, mark: &Mark, tables: &[&str]) -
     reset.map(|()| tables)
 }
 
+/// Disables this import's subscription, if it has one, and waits for its workers to stop.
+pub(super) async fn disable(inside: &Session, mark: &Mark) -> Result<()> {
+    let name = mark.name();
+    if !inside.texts("select '' from pg_subscription where subname = $1 and subenabled", &[&name]).await?.is_empty() {
+        inside.run(&format!("alter subscription {name} disable")).await?;
+    }
+    let stopped = async || {
+        let workers = "select '' from pg_stat_subscription where subname = $1 and pid is not null";
+        ensure!(inside.texts(workers, &[&name]).await?.is_empty(), "the subscription's workers do not stop");
+        Ok(())
+    };
+    stopped.retry(ConstantBuilder::new().with_delay(Duration::from_millis(100)).with_max_times(600)).await
+}
+
 /// The statements that end this import's subscription, if it has one.
 pub(super) async fn unsubscription(inside: &Session, mark: &Mark) -> Result<String> {
     let found = inside.texts("select subname::text from pg_subscription where subname = $1", &[&mark.name()]).await?;
@@ -258,15 +266,19 @@ pub(super) async fn unsubscription(inside: &Session, mark: &Mark) -> Result<Stri
 
 /// Removes what Shoal made at the source. The slot stays in use for a moment after its subscription has gone.
 pub(super) async fn clean(inside: &Session, source: &Source<'_>, mark: &Mark) -> Result<()> {
-    // Each table is copied by a slot that is named after this server.
-    let (name, server) =
-        (mark.name(), inside.texts("select system_identifier::text from pg_control_system()", &[]).await?.concat());
+    let (name, slots) = (mark.name(), slots(inside, mark).await?);
     let script = format!(
-        "select pg_drop_replication_slot(slot_name) from pg_replication_slots
-         where slot_name = '{name}' or not active and slot_name ~ '^pg_[0-9]+_sync_[0-9]+_{server}$';
+        "select pg_drop_replication_slot(slot_name) from {slots} and (slot_name = '{name}' or not active);
          drop publication if exists {name};"
     );
     (|| source.run(&script)).retry(ConstantBuilder::new()).await.map(drop)
+}
+
+/// The end of a query, after `from`, for this import's slots at the source.
+pub(super) async fn slots(inside: &Session, mark: &Mark) -> Result<String> {
+    // Each table is copied by a slot that is named after this server.
+    let server = inside.texts("select system_identifier::text from pg_control_system()", &[]).await?.concat();
+    Ok(format!("pg_replication_slots where slot_name ~ '^({}|pg_[0-9]+_sync_[0-9]+_{server})$'", mark.name()))
 }
 
 /// Statements that end a subscription without a word to its source.

@@ -3,6 +3,7 @@
 //! How far it has come is a comment on a role, written in one transaction with each step. So any leader goes on from
 //! exactly where its own data stands.
 
+mod abandon;
 mod baseline;
 mod copy;
 mod finish;
@@ -27,6 +28,7 @@ use super::{Installation, session::Session};
 use crate::{
     children::Children,
     engine::{Import, external::field},
+    secrets::Texts,
 };
 
 /// It owns the copy until that is whole, and bears the mark.
@@ -82,11 +84,13 @@ pub(super) struct Importer {
     watch: follow::Watch,
     /// How many timeouts the source has let a session turn off.
     timeouts: Option<usize>,
+    /// The source's Secret as it was last read. It is often deleted together with the Database.
+    last_secret: Option<Texts>,
 }
 
 impl Importer {
     pub(super) fn new(children: Children, installation: Installation) -> Self {
-        Self { children, installation, watch: follow::Watch::default(), timeouts: None }
+        Self { children, installation, watch: follow::Watch::default(), timeouts: None, last_secret: None }
     }
 
     pub(super) async fn advance(&mut self, import: Import<'_>) -> Result<ImportReport> {
@@ -125,6 +129,13 @@ impl Importer {
         };
         if found.as_ref().is_some_and(|mark| mark.reached == Reached::End) {
             return done();
+        }
+
+        if let Ok(texts) = &import.source {
+            self.last_secret = Some(texts.clone());
+        }
+        if import.order.abandon {
+            return self.abandon(session, found.as_ref()).await;
         }
 
         let (follow, texts) = (import.order.follow, import.source.as_ref().map_err(|error| anyhow!("{error:#}"))?);

@@ -3,6 +3,7 @@
 mod changes;
 mod collations;
 mod computed;
+mod deletion;
 mod images;
 mod locales;
 mod size;
