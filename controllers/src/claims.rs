@@ -1,12 +1,13 @@
 //! What a member's claim says about its volume. It outlives the Database, so that a later one can take it back.
 
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 use k8s_openapi::api::storage::v1::StorageClass;
 use shoal_api::{Bytes, Engine, Version};
 
 use crate::{
     meta::{ESTABLISHED_ANNOTATION, Meta},
-    runtime::World,
+    roster::{Roster, Seat},
+    runtime::{Note, World},
 };
 
 /// Annotation: the user who owns the volume's files.
@@ -51,4 +52,40 @@ pub(crate) fn is_bound(claim: &PersistentVolumeClaim) -> bool {
 pub(crate) fn can_grow(claim: &PersistentVolumeClaim, world: &World) -> bool {
     let class = class_of(claim).and_then(|name| world.global::<StorageClass>(name));
     class.is_none_or(|class| class.allow_volume_expansion == Some(true))
+}
+
+/// The reason of a Database, and of its Formation's `Placed`, while a member's volume is being deleted. The chart's
+/// admission policy `shoal-deleted-volume` matches on it.
+pub(crate) const VOLUME_DELETED: &str = "VolumeDeleted";
+
+/// Whether someone has deleted a member's PVC or its PersistentVolume, which Kubernetes keeps only while it is in use. The
+/// PVC goes with the member's pod, and no new pod can mount it.
+pub(crate) fn is_doomed(seat: &Seat, world: &World) -> bool {
+    let Some(claim) = world.named::<PersistentVolumeClaim>(seat.member, seat.name()) else { return false };
+    if claim.is_deleting() {
+        return seat.node().is_some();
+    }
+    let name = claim.spec.as_ref().and_then(|spec| spec.volume_name.as_ref());
+    name.and_then(|name| world.named::<PersistentVolume>(seat.member, name)).is_some_and(Meta::is_deleting)
+}
+
+/// The members whose data has yet to be copied off a [doomed](is_doomed) volume.
+pub(crate) fn doomed<'a>(roster: &Roster<'a>, world: &World) -> Vec<Seat<'a>> {
+    roster.seats.iter().copied().filter(|seat| !seat.member.spec.retiring && is_doomed(seat, world)).collect()
+}
+
+/// What to say while there are any.
+pub(crate) fn describe_doomed(roster: &Roster, world: &World) -> Option<Note> {
+    let names: Vec<&str> = doomed(roster, world).iter().map(Seat::name).collect();
+    if names.is_empty() {
+        return None;
+    }
+    let awaited = roster.seats.iter().filter(|seat| !roster.is_up(seat)).find_map(Seat::trouble);
+    let message = format!(
+        "the PVC or the PersistentVolume of {} was deleted, and lasts only as long as its pod. Shoal copies the data to a \
+         new member; do not delete pods meanwhile{}",
+        names.join(", "),
+        awaited.map(|why| format!(". Waiting for {why}")).unwrap_or_default(),
+    );
+    Some(Note::new(VOLUME_DELETED, message))
 }

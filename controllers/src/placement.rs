@@ -1,5 +1,7 @@
 //! Where members are, which nodes they are to leave, and whether their volumes can go along.
 
+pub(crate) mod sharing;
+
 use k8s_openapi::api::core::v1::{
     Node, NodeSelectorRequirement, PersistentVolume, PersistentVolumeClaim, PersistentVolumeSpec, Taint,
 };
@@ -104,6 +106,21 @@ pub(crate) fn node_of<'a>(seat: &Seat<'a>, world: &'a World) -> Option<&'a str> 
             _ => None,
         }
     })
+}
+
+/// The node whose own disk has a member's volume. A network disk is tied to a zone at most, and outlives any node.
+pub(crate) fn node_of_local_volume<'a>(seat: &Seat<'a>, world: &'a World) -> Option<&'a Node> {
+    let volume = volume(seat, world)?;
+    let required = volume.node_affinity.iter().flat_map(|affinity| &affinity.required);
+    let mut demands = required
+        .flat_map(|required| &required.node_selector_terms)
+        .flat_map(|term| term.match_expressions.iter().chain(&term.match_fields).flatten());
+    let names_a_node = |demand: &NodeSelectorRequirement| {
+        demand.operator == "In" && !demand.key.ends_with("zone") && !demand.key.ends_with("region")
+    };
+    let is_local =
+        volume.host_path.is_some() || (demands.any(names_a_node) && within_reach(volume, world).count() == 1);
+    world.global(node_of(seat, world).filter(|_| is_local)?)
 }
 
 /// Whether a member moves with its volume. It is down meanwhile, so its database must be able to spare it.

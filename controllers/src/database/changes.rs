@@ -6,6 +6,7 @@ use shoal_api::{
 
 use super::{Observed, resolve};
 use crate::{
+    claims,
     meta::Meta,
     pods,
     roster::{Roster, Seat},
@@ -56,11 +57,27 @@ pub(super) fn pool(
     }))
 }
 
-/// It goes to sleep once it has data, and no Operation holds it.
+/// It goes to sleep once it has data, and nothing keeps it awake.
 pub(super) fn hibernates(seen: &Observed) -> bool {
-    let may =
-        |roster: &Roster| roster.formation.spec.hibernate || (roster.register().is_some() && roster.slot().is_none());
-    seen.database.spec.hibernate && seen.roster.as_ref().is_some_and(may)
+    let may = |roster: &Roster| roster.register().is_some() || roster.formation.spec.hibernate;
+    seen.database.spec.hibernate
+        && seen.roster.as_ref().is_some_and(|roster| may(roster) && keeps_awake(seen, roster).is_none())
+}
+
+/// What it must finish before it sleeps. Only a deleted volume wakes one that has begun to.
+fn keeps_awake(seen: &Observed, roster: &Roster) -> Option<String> {
+    let spec = &roster.formation.spec;
+    // The member that is replaced may have to hand over, so this lasts until it is gone.
+    if let Some(seat) = roster.seats.iter().find(|seat| claims::is_doomed(seat, seen.world)) {
+        return Some(format!("waiting for a new member in place of {}, whose volume was deleted", seat.name()));
+    }
+    if spec.hibernate {
+        return None;
+    }
+    let following = spec.setup.import.as_ref().filter(|order| order.follow).map(|_| {
+        "waiting for its import, whose slot would fill the source's disk meanwhile; set follow to false".to_owned()
+    });
+    roster.slot().map(|slot| format!("waiting for Operation {}", slot.name)).or(following)
 }
 
 /// Fills in the status, and returns the verdict, given how the rest stands.
@@ -88,11 +105,16 @@ pub(super) fn report(seen: &Observed, verdict: Verdict, now: Time, actions: &mut
     };
     actions.conditions.push((RESTART_PENDING, pending.is_some(), pending.clone().unwrap_or(Note::new("UpToDate", ""))));
 
+    // A Namespace wakes no controller, and its pods are deleted five seconds after it is.
+    if formation.spec.setup.import.as_ref().is_some_and(|order| order.follow) {
+        actions.reached(now + Span::seconds(1).0, now);
+    }
+
     if roster.is_asleep() {
-        return Verdict::ready("Hibernated", "it has its volumes and no pods; unset hibernate to wake it");
+        return Verdict::ready("Hibernated", "it has its volumes and no database pods; unset hibernate to wake it");
     }
     if seen.database.spec.hibernate && roster.register().is_some() {
-        let awaited = roster.slot().map(|slot| format!("waiting for Operation {}", slot.name));
+        let awaited = keeps_awake(seen, roster);
         let awake = roster.seats.iter().filter(|seat| seat.pod.is_some()).find_map(Seat::trouble);
         return Verdict::waiting("Hibernating", awaited.or(awake).unwrap_or("stopping the members".into()));
     }

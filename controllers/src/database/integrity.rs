@@ -1,4 +1,5 @@
-//! What puts a serving database's data at risk: faults that members have found, failed drills and failing backups.
+//! What puts a serving database's data at risk: faults that members have found, deleted volumes, failed drills, failing
+//! backups and shared nodes.
 
 use std::time::Duration;
 
@@ -6,9 +7,10 @@ use shoal_api::{ARCHIVING, Conditioned, DATA_INTACT, DEGRADED, Database, DrillOu
 
 use super::Observed;
 use crate::{
-    backups,
+    backups, claims,
     meta::Meta,
-    roster::Roster,
+    placement::sharing,
+    roster::{Roster, Seat},
     runtime::{Actions, Note, Verdict},
 };
 
@@ -39,7 +41,15 @@ pub(super) fn report(seen: &Observed, verdict: Verdict, now: Time, actions: &mut
     // The data that a torn log lacked is gone, so nothing is left to repair.
     let finding = finding.filter(|(reason, _)| *reason != FindingReason::LogTruncated).map(|(_, note)| note);
     let drill = drill.filter(|_| failed.is_some_and(|drill| drill.found_damage()));
-    let Some(risk) = finding.or(failing_backups(seen, roster, now, actions)).or(drill) else { return verdict };
+    // This one outranks a missing member, since deleting a pod would be the usual remedy for that.
+    if let Some(deleted) = claims::describe_doomed(roster, seen.world).or_else(|| emptied_asleep(seen, roster)) {
+        actions.warnings.extend(Some(deleted.clone()).filter(|note| is_new(DEGRADED, note)));
+        actions.conditions.retain(|(kind, ..)| *kind != DEGRADED);
+        actions.conditions.push((DEGRADED, true, deleted.clone()));
+        return if matches!(verdict, Verdict::Ready(_)) { Verdict::Ready(deleted) } else { verdict };
+    }
+    let risk = finding.or(failing_backups(seen, roster, now, actions)).or(drill).or_else(|| sharing::describe(roster));
+    let Some(risk) = risk else { return verdict };
     let Some(degraded) =
         actions.conditions.iter_mut().find(|(kind, _, note)| *kind == DEGRADED && note.reason == "Healthy")
     else {
@@ -51,6 +61,24 @@ pub(super) fn report(seen: &Observed, verdict: Verdict, now: Time, actions: &mut
         Verdict::Ready(note) if note.reason == "Healthy" => Verdict::Ready(risk),
         other => other,
     }
+}
+
+/// No pod holds the PVC of a hibernated member, so one that is deleted goes at once, and an empty one takes its place.
+fn emptied_asleep(seen: &Observed, roster: &Roster) -> Option<Note> {
+    let is_emptied = |seat: &&Seat| {
+        let claim = seen.claims.iter().find(|claim| claim.name() == seat.name());
+        let is_original = claim.is_some_and(|claim| claims::is_bound(claim) && claim.created() <= seat.changed_at());
+        seat.member.report().is_some_and(|report| report.copy.is_some()) && !is_original
+    };
+    let names: Vec<&str> =
+        roster.seats.iter().filter(|_| roster.is_asleep()).filter(is_emptied).map(Seat::name).collect();
+    let outcome = match (names.len() < roster.seats.len(), roster.formation.spec.archive.is_some()) {
+        (true, _) => "Unset hibernate to have it cloned from the other members",
+        (false, true) => "No copy is left; unset hibernate and apply a recover Operation to restore the archive",
+        (false, false) => "No copy is left, unless its PersistentVolume was retained",
+    };
+    let message = format!("the PVC of {} was deleted during hibernation. {outcome}", names.join(", "));
+    (!names.is_empty()).then(|| Note::new("VolumeLost", message))
 }
 
 fn worst_finding(roster: &Roster) -> Option<(FindingReason, Note)> {

@@ -10,18 +10,23 @@ use k8s_openapi::{
         util::intstr::IntOrString,
     },
 };
-use shoal_api::{DrainPolicy, Formation, Migration, Move, Operation, OperationSpec, Span, Switchover, Time, names};
+use shoal_api::{
+    DrainPolicy, Durability, Formation, Migration, Move, Operation, OperationSpec, Span, Switchover, Time, names,
+};
 
 use crate::{
+    claims,
     meta::{self, Meta},
     operations::{self, Record},
-    placement,
+    placement::{self, sharing},
     roster::{Roster, Seat},
     runtime::{Actions, Verdict, World},
 };
 
 /// How soon an Operation that failed is followed by another.
 const RETRY: Span = Span::seconds(30);
+/// The same for one that separates members. It holds the database for minutes while it finds out that there is no room.
+const SEPARATION_RETRY: Span = Span::seconds(900);
 
 /// A member on a node that is being emptied.
 struct Threatened<'a> {
@@ -38,15 +43,25 @@ pub(super) fn decide(roster: &Roster, world: &World, now: Time) -> Actions<Forma
         && !threatened.is_empty()
         && threatened.iter().all(|one| !one.is_doomed);
     let is_upgrading = roster.slot().is_some_and(|slot| slot.upgrade.is_some());
-    let may_evict = (formation.spec.can_spare_one() || may_stop) && !is_upgrading;
+    // Members that share a node may have one vote between them, and the database then has no voter to spare.
+    let has_spare_voter = formation.spec.durability != Durability::Strict
+        || !roster.seats.iter().any(|seat| roster.is_denied_vote(seat))
+        || roster.register().is_some_and(|register| register.quorum.reports_needed() > 1);
+    let deleted = claims::describe_doomed(roster, world);
+    let may_evict =
+        ((formation.spec.can_spare_one() && has_spare_voter) || may_stop) && !is_upgrading && deleted.is_none();
     actions.ensure(world.child(formation, formation.name()), budget(roster, may_evict));
 
     let is_own =
         |one: &Operation| one.is_child_of(formation) && (one.spec.relocate.is_some() || one.spec.switchover.is_some());
     let record = Record::of(formation, world, is_own);
+    if let Some(deleted) = deleted {
+        return actions.conclude(Verdict::Waiting(deleted));
+    }
     if let Some(open) = record.open {
         let from = open.spec.relocate.as_ref().and_then(|job| world.global::<Node>(job.from.as_ref()?));
-        if from.is_some_and(|node| !placement::is_closed(node)) {
+        let makes_way = sharing::is_separation(open, roster) && !threatened.is_empty();
+        if makes_way || from.is_some_and(|node| !placement::is_closed(node)) {
             actions.delete(open);
         }
         return actions.conclude(Verdict::waiting("Moving", operations::describe(open)));
@@ -60,7 +75,8 @@ pub(super) fn decide(roster: &Roster, world: &World, now: Time) -> Actions<Forma
         return actions.conclude(Verdict::stalled("VolumeAtRisk", message));
     }
     let Some(first) = threatened.first().filter(|_| !formation.spec.hibernate) else {
-        return actions.conclude(Verdict::ready("Placed", ""));
+        let verdict = separate(roster, &record, world, now, &mut actions);
+        return actions.conclude(verdict);
     };
     if let Some((failed, _)) = record.setback().filter(|(_, at)| !actions.outlasts(*at, RETRY, now)) {
         return actions.conclude(Verdict::waiting("Retrying", operations::describe(failed)));
@@ -73,6 +89,25 @@ pub(super) fn decide(roster: &Roster, world: &World, now: Time) -> Actions<Forma
         "Draining",
         format!("{} is on node {}, which takes no pods", first.seat.name(), first.node),
     ))
+}
+
+/// Moves one of the members that share a node, once nothing else is going on. No client notices, so it needs no window.
+fn separate(roster: &Roster, record: &Record, world: &World, now: Time, actions: &mut Actions<Formation>) -> Verdict {
+    let Some(shared) = sharing::describe(roster) else { return Verdict::ready("Placed", "") };
+    let setback = record.setback().filter(|(failed, _)| sharing::is_separation(failed, roster));
+    if let Some((failed, _)) = setback.filter(|(_, at)| !actions.outlasts(*at, SEPARATION_RETRY, now)) {
+        return Verdict::waiting(&shared.reason, format!("{}. {}", shared.message, operations::describe(failed)));
+    }
+    let spec = &roster.formation.spec;
+    let is_calm = record.other.is_none()
+        && !spec.hibernate
+        && roster.seats.len() == usize::from(spec.members)
+        && roster.seats.iter().all(|seat| roster.is_up(seat) && !placement::is_on_closed_node(seat, world));
+    if let Some(seat) = sharing::to_separate(roster, world).filter(|_| is_calm) {
+        let relocate = Some(Move { member: seat.name().into(), from: None });
+        actions.create(record.next(roster.formation, "separate", OperationSpec { relocate, ..Default::default() }));
+    }
+    Verdict::Waiting(shared)
 }
 
 /// A Migration moves members at its own pace off the nodes that it has cordoned.

@@ -1,4 +1,5 @@
 //! Lets a plain drain finish: it keeps each database's disruption budget, and moves what that budget holds back.
+//! It also separates members that share a node.
 
 mod decide;
 #[cfg(test)]

@@ -30,6 +30,7 @@ pub(super) fn decide(seen: &Observed, now: Time) -> Actions<Formation> {
         ..Actions::default()
     };
     if seen.abandoned {
+        members::abandon_import(seen, &mut actions);
         return actions.conclude(Verdict::waiting("Deleting", "its Database is being deleted"));
     }
 

@@ -116,8 +116,12 @@ pub(super) fn ensure(seen: &Observed, last_ordinal: u32, now: Time, actions: &mu
         roster.slot().and_then(|slot| slot.replacing.as_deref()).filter(|_| roster.leader_report().is_some());
     let is_replaced = |seat: &Seat| replaced == Some(seat.name());
     let staying = roster.seats.iter().filter(|seat| !seat.member.spec.retiring);
+    // A deleted volume is replaced here and not by an Operation, so that no other Operation can hold that up.
+    let may_clone = roster.leader_report().is_some() && !formation.spec.hibernate && roster.fence().is_none();
+    let (mut doomed, staying): (Vec<&Seat>, Vec<&Seat>) =
+        staying.partition(|seat| may_clone && claims::is_doomed(seat, seen.world));
     let (lost, mut kept): (Vec<&Seat>, Vec<&Seat>) =
-        staying.partition(|seat| is_replaced(seat) || is_lost(seen, seat, now, actions));
+        staying.into_iter().partition(|seat| is_replaced(seat) || is_lost(seen, seat, now, actions));
     let room = MAX_VOTERS.saturating_sub(roster.seats.len());
     for count in 1..=wanted.saturating_sub(kept.len()).min(room) {
         let name = new_name(count as u32);
@@ -127,9 +131,15 @@ pub(super) fn ensure(seen: &Observed, last_ordinal: u32, now: Time, actions: &mu
                 format!(
                     "{name} replaces {}{}",
                     lost.name(),
-                    if is_replaced(lost) { "" } else { ", whose node is dead" }
+                    match is_replaced(lost) {
+                        true => "",
+                        false if lost.is_frozen() => ", whose disk is frozen",
+                        false => ", whose node is dead",
+                    }
                 ),
             );
+        } else if let Some(doomed) = doomed.get(count - 1 - lost.len()) {
+            actions.event("Replacing", format!("{name} replaces {}, whose volume was deleted", doomed.name()));
         }
         actions.create(member(&name, false, false));
     }
@@ -140,9 +150,14 @@ pub(super) fn ensure(seen: &Observed, last_ordinal: u32, now: Time, actions: &mu
             retiring.push(kept.remove(surplus).name());
         }
         // The new member comes before the old one goes.
-        if kept.iter().filter(|seat| roster.is_up(seat)).count() >= wanted {
+        let up = kept.iter().filter(|seat| roster.is_up(seat)).count();
+        if up >= wanted {
             retiring.extend(lost.iter().filter(|seat| !roster.is_named_leader(seat)).map(|seat| seat.name()));
         }
+        // One goes for each new member, which makes room for the next. The leader is last, and hands over as it retires.
+        doomed.sort_by_key(|seat| (roster.is_named_leader(seat), roster.is_up(seat)));
+        let covered = if up == 0 { 0 } else { (up + doomed.len()).saturating_sub(wanted) };
+        retiring.extend(doomed.iter().take(covered).map(|seat| seat.name()));
     }
 
     let founder = founder(seen, &kept);
@@ -158,6 +173,16 @@ pub(super) fn ensure(seen: &Observed, last_ordinal: u32, now: Time, actions: &mu
         }
         let retiring = seat.member.spec.retiring || retiring.contains(&name);
         actions.ensure(Some(seat.member), member(name, founder == Some(name), retiring));
+    }
+}
+
+/// Passes on the one order that a Database gives while it is being deleted.
+pub(super) fn abandon_import(seen: &Observed, actions: &mut Actions<Formation>) {
+    let Some(order) = seen.roster.formation.spec.setup.import.as_ref().filter(|order| order.abandon) else { return };
+    for seat in &seen.roster.seats {
+        let mut member = seat.member.clone();
+        member.spec.setup.import = Some(order.clone());
+        actions.ensure(Some(seat.member), member);
     }
 }
 
@@ -209,7 +234,7 @@ fn founder<'a>(seen: &Observed<'a>, kept: &[&Seat<'a>]) -> Option<&'a str> {
     .map(Seat::name)
 }
 
-/// Whether a replica's volume is gone for good, or its node has been dead past the Plan's limit. Without a leader
+/// Whether a replica's volume is gone for good, or its node has been dead or its disk frozen past the Plan's limit. Without a leader
 /// there is nothing to clone, and the member may be the last hope, unless the database has yet to be founded.
 fn is_lost(seen: &Observed, seat: &Seat, now: Time, actions: &mut Actions<Formation>) -> bool {
     let roster = &seen.roster;
@@ -228,6 +253,9 @@ fn is_lost(seen: &Observed, seat: &Seat, now: Time, actions: &mut Actions<Format
     let claim = claim(seen, seat);
     if claim.and_then(|claim| claim.status.as_ref()?.phase.as_deref()) == Some("Lost") {
         return true;
+    }
+    if seat.is_frozen() {
+        return actions.outlasts(seat.changed_at(), roster.formation.spec.replace_after, now);
     }
     // A pod that cannot be scheduled is tied to a node through its volume.
     let Some(node) = seat.node().or_else(|| claim?.annotation(SELECTED_NODE)) else { return false };

@@ -1,6 +1,8 @@
 //! Keeps the right set of Members, and what they all share: credentials, certificate, account and Leadership.
 
 mod decide;
+#[cfg(test)]
+mod deleted_volume_tests;
 mod members;
 mod restoring;
 mod shared;
@@ -10,7 +12,7 @@ mod tests;
 use std::sync::Arc;
 
 use k8s_openapi::api::{
-    core::v1::{Node, PersistentVolumeClaim, Secret, ServiceAccount},
+    core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Secret, ServiceAccount},
     rbac::v1::{Role, RoleBinding},
 };
 use shoal_api::{Bucket, Certificate, Database, Firewall, Formation, FormationStatus, Pooler, Time, User, names};
@@ -31,7 +33,7 @@ pub struct Observed<'a> {
     /// Whether the Database is going or gone, so that nothing more is to be made.
     abandoned: bool,
     claims: &'a [Arc<PersistentVolumeClaim>],
-    /// For the members' Nodes.
+    /// For the members' Nodes and PersistentVolumes.
     world: &'a World,
     certificate: Option<&'a Certificate>,
     firewall: Option<&'a Firewall>,
@@ -57,6 +59,7 @@ impl Controller for FormationController {
     fn watches(watches: Watches) -> Watches {
         let watches = Roster::watches(watches).and::<PersistentVolumeClaim>().and::<Node>().and::<Certificate>();
         watches
+            .and::<PersistentVolume>()
             .and::<Secret>()
             .and::<ServiceAccount>()
             .and::<Role>()

@@ -2,16 +2,17 @@
 
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::json;
-use shoal_api::{Activity, Member, Purpose, RESTART_PENDING, Span, StandbyState, Time, names};
+use shoal_api::{Activity, Member, Operation, Purpose, RESTART_PENDING, Span, StandbyState, Time, names};
 
 use super::{
-    Observed, claim,
+    Observed, claim, placeholder,
     pod::{self, Steer},
 };
 use crate::{
     builds, claims,
     meta::Meta,
-    placement, pods,
+    placement::{self, sharing},
+    pods,
     roster::{Roster, Seat},
     runtime::{Actions, Note, Verdict},
 };
@@ -34,6 +35,9 @@ pub(super) fn decide(seen: &Observed, now: Time) -> Actions<Member> {
     let (own, settled) = (&member.spec.template, &formation.template.version);
     let established = formation.established && builds::compare_majors(own.engine, &own.version, settled).is_le();
     let steer = steer(seen, roster, &seat);
+    let steer = steer.as_ref();
+    let is_node_held = placeholder::ensure(seen, roster, &seat, &mut actions);
+    let keeps_volume = keeps_deleted_volume(seen, roster, &seat);
     let is_outdated = |pod: &Pod| {
         pod.annotation(pod::STEERED) != steer.and_then(Steer::mark).as_deref()
             || !pods::is_current(pod, &member.spec.template)
@@ -43,9 +47,17 @@ pub(super) fn decide(seen: &Observed, now: Time) -> Actions<Member> {
         (None, _) if is_drill => actions.create(claim::scratch(member)),
         (None, _) => actions.create(claim::claim(member, established, formation.origin.as_deref())),
         (_, None) if member.spec.hibernate => {}
+        (_, Some(pod)) if keeps_volume && has_ended(pod) => {
+            let message = "its PVC or PersistentVolume was deleted and its pod has ended, so the data cannot be copied. The \
+                pod is kept, since the volume goes with it. To keep the data, set the PersistentVolume's reclaim policy \
+                to Retain before you delete the pod, and bind a new PVC of the same name and labels to it";
+            return actions.conclude(Verdict::stalled("VolumeStranded", message));
+        }
         // A pod whose agent has never said anything has nothing to put in order, nor has one that an upgrade has fenced.
         (_, Some(pod))
             if member.spec.hibernate
+                && is_node_held
+                && !keeps_volume
                 && (seat.setup_report().is_none()
                     || roster.seat(seat.name()).is_none()
                     || seat.report().is_some_and(|report| report.activity == Activity::Asleep)) =>
@@ -61,13 +73,14 @@ pub(super) fn decide(seen: &Observed, now: Time) -> Actions<Member> {
             actions.create(pod::pod(member, role(roster, &seat), spread_over, steer));
         }
         (Some(_), None) => {}
-        (Some(_), Some(pod)) if matches!(phase(pod), Some("Failed" | "Succeeded")) => actions.delete(pod),
+        (Some(_), Some(pod)) if has_ended(pod) => actions.delete(pod),
         // What no node has room for is corrected without an Operation, as there is nothing to disturb.
         (Some(_), Some(pod)) if seat.node().is_none() && is_outdated(pod) => actions.delete(pod),
         // So is a replica that is down on a build that has been taken back, whatever Operation waits for it.
         (Some(_), Some(pod))
             if !pods::has_images(pod, &member.spec.template)
                 && !seat.has_ready_pod()
+                && !keeps_volume
                 && !roster.is_named_leader(&seat) =>
         {
             actions.delete(pod)
@@ -91,6 +104,17 @@ pub(super) fn decide(seen: &Observed, now: Time) -> Actions<Member> {
     actions.conclude(verdict(seen, roster, &seat))
 }
 
+/// Whether a member's pod must stay because its deleted volume would go with it, and no other member is known to have
+/// the data.
+fn keeps_deleted_volume(seen: &Observed, roster: &Roster, seat: &Seat) -> bool {
+    if seat.member.spec.retiring || !claims::is_doomed(seat, seen.world) {
+        return false;
+    }
+    // The volumes from before an upgrade are its way back.
+    let may_fall_back = roster.register().is_some_and(|register| register.fallback().is_some());
+    may_fall_back || roster.serving_leader().is_none_or(|leader| claims::is_doomed(&leader, seen.world))
+}
+
 /// Only a drain keeps a pod from its volume's node. It returns there after a restart that an Operation asks for, and while
 /// a Migration has yet to move it.
 fn steer<'a>(seen: &Observed, roster: &Roster<'a>, seat: &Seat) -> Option<Steer<'a>> {
@@ -98,10 +122,21 @@ fn steer<'a>(seen: &Observed, roster: &Roster<'a>, seat: &Seat) -> Option<Steer<
     let is_restarted = slot.is_some_and(|slot| slot.restarting.as_deref() == Some(seat.name()));
     let replaced = slot.and_then(|slot| slot.replacing.as_deref()).filter(|_| is_new);
     if let Some(node) = slot.and_then(|slot| slot.leaving.as_deref()).filter(|_| is_restarted || replaced.is_some()) {
-        return Some(Steer::Away(node));
+        let holder = slot.and_then(|slot| seen.world.named::<Operation>(seat.member, &slot.name));
+        let is_separation = holder.is_some_and(|operation| sharing::is_separation(operation, roster));
+        let mut nodes = if is_separation { sharing::no_better_than(node, roster) } else { Vec::new() };
+        nodes.retain(|other| *other != node);
+        return Some(Steer::Away([node].into_iter().chain(nodes).collect()));
     }
     if let Some(node) = replaced.and_then(|name| roster.seat(name)?.node()) {
         return Some(Steer::Near(node));
+    }
+    if is_new && !claims::doomed(roster, seen.world).is_empty() {
+        let lasting = roster.seats.iter().filter(|other| !claims::is_doomed(other, seen.world));
+        let nodes: Vec<&str> = lasting.filter_map(Seat::node).collect();
+        if !nodes.is_empty() {
+            return Some(Steer::Apart(nodes));
+        }
     }
     let home = seen.home.filter(|node| placement::is_cordoned(node))?;
     (is_restarted || home.annotation(names::CORDONED_ANNOTATION).is_some()).then_some(Steer::Back)
@@ -115,8 +150,8 @@ fn role(roster: &Roster, seat: &Seat) -> &'static str {
     }
 }
 
-fn phase(pod: &Pod) -> Option<&str> {
-    pod.status.as_ref()?.phase.as_deref()
+pub(super) fn has_ended(pod: &Pod) -> bool {
+    matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Failed" | "Succeeded"))
 }
 
 fn verdict<'a>(seen: &Observed, roster: &Roster<'a>, seat: &Seat<'a>) -> Verdict {
@@ -124,7 +159,7 @@ fn verdict<'a>(seen: &Observed, roster: &Roster<'a>, seat: &Seat<'a>) -> Verdict
         return Verdict::waiting("Retiring", "it leaves the voters, and then goes with its volume");
     }
     if seat.member.spec.hibernate && seat.pod.is_none() {
-        return Verdict::ready("Hibernated", "it has its volume and no pod");
+        return Verdict::ready("Hibernated", "it has its volume and no database pod");
     }
     if roster.is_up(seat) {
         return match roster.is_named_leader(seat) {

@@ -2,6 +2,7 @@
 
 mod claim;
 mod decide;
+mod placeholder;
 mod pod;
 #[cfg(test)]
 mod tests;
@@ -10,7 +11,7 @@ use k8s_openapi::api::{
     core::v1::{Node, PersistentVolumeClaim},
     storage::v1::StorageClass,
 };
-use shoal_api::{Database, Member, Time};
+use shoal_api::{Bucket, Database, Member, Time};
 
 use crate::{
     claims,
@@ -33,6 +34,8 @@ pub struct Observed<'a> {
     can_grow: bool,
     /// The node that its volume ties it to.
     home: Option<&'a Node>,
+    /// For the other members' volumes, the Operations, and the Bucket.
+    world: &'a World,
 }
 
 impl Controller for MemberController {
@@ -42,7 +45,7 @@ impl Controller for MemberController {
     type Observed<'a> = Observed<'a>;
 
     fn watches(watches: Watches) -> Watches {
-        placement::watches(Roster::watches(watches)).and::<StorageClass>()
+        placement::watches(Roster::watches(watches)).and::<StorageClass>().and::<Bucket>()
     }
 
     fn gather<'a>(&'a self, member: &'a Member, world: &'a World) -> Observed<'a> {
@@ -54,6 +57,7 @@ impl Controller for MemberController {
             claim,
             can_grow: claim.is_some_and(|claim| claims::can_grow(claim, world)),
             home: placement::node_of(&Seat { member, pod: None }, world).and_then(|name| world.global(name)),
+            world,
         }
     }
 

@@ -21,28 +21,30 @@ pub(super) const STEERED: &str = "shoal.dev/steered";
 const CORDON: &str = "node.kubernetes.io/unschedulable";
 
 /// Where a pod is to go.
-#[derive(Clone, Copy)]
 pub(super) enum Steer<'a> {
     /// On the node of a member that it replaces, if it can be.
     Near(&'a str),
-    Away(&'a str),
+    /// On none of these nodes, if it can be.
+    Apart(Vec<&'a str>),
+    /// On none of these nodes.
+    Away(Vec<&'a str>),
     /// To its volume's node, in spite of a cordon.
     Back,
 }
 
 impl Steer<'_> {
     /// Stands for what decides whether the pod can be placed.
-    pub(super) fn mark(self) -> Option<String> {
+    pub(super) fn mark(&self) -> Option<String> {
         match self {
-            Self::Near(_) => None,
-            Self::Away(node) => Some(format!("away from {node}")),
+            Self::Near(_) | Self::Apart(_) => None,
+            Self::Away(nodes) => Some(format!("away from {}", nodes.join(", "))),
             Self::Back => Some("back".into()),
         }
     }
 }
 
 /// `spread_over` is how many members to keep apart: none once its volume exists, and may be tied to a node.
-pub(super) fn pod(member: &Member, role: &str, spread_over: u8, steer: Option<Steer>) -> core::Pod {
+pub(super) fn pod(member: &Member, role: &str, spread_over: u8, steer: Option<&Steer>) -> core::Pod {
     let (database, template) = (member.group(), &member.spec.template);
     let mut metadata = meta::child(member, member.name());
     metadata.labels.get_or_insert_default().extend([
@@ -72,12 +74,16 @@ pub(super) fn pod(member: &Member, role: &str, spread_over: u8, steer: Option<St
     let earlier = member.spec.restore.as_ref().and_then(|order| order.earlier.as_deref());
     spec.init_containers.get_or_insert_default().extend(earlier.map(|earlier| lender(earlier, template)));
     let mut pod = pods::of(template, metadata, spec);
-    if let Some(spec) = pod.spec.as_mut().filter(|_| matches!(steer, Some(Steer::Back))) {
-        let toleration =
-            core::Toleration { key: Some(CORDON.into()), operator: Some("Exists".into()), ..Default::default() };
-        spec.tolerations.get_or_insert_default().push(toleration);
+    if matches!(steer, Some(Steer::Back)) {
+        tolerate_cordon(&mut pod);
     }
     pod
+}
+
+pub(super) fn tolerate_cordon(pod: &mut core::Pod) {
+    let toleration =
+        core::Toleration { key: Some(CORDON.into()), operator: Some("Exists".into()), ..Default::default() };
+    pod.spec.get_or_insert_default().tolerations.get_or_insert_default().push(toleration);
 }
 
 /// An upgrade needs both versions' programs, and no stock image has both.
@@ -120,7 +126,7 @@ fn siblings(database: &str) -> LabelSelector {
         match_expressions: Some(vec![LabelSelectorRequirement {
             key: names::ROLE_LABEL.into(),
             operator: "NotIn".into(),
-            values: Some(vec![names::POOLER.into()]),
+            values: Some(vec![names::POOLER.into(), super::placeholder::ROLE.into()]),
         }]),
     }
 }
@@ -144,22 +150,30 @@ fn demanded_spread(database: &str, template: &Template, members: u8) -> Option<c
     })
 }
 
-/// Where every node has a member, staying near keeps the others apart once the one that is replaced has gone.
-fn affinity(steer: Steer) -> core::NodeAffinity {
-    let term = |operator: &str, node: &str| {
-        let (key, values) = ("metadata.name".into(), Some(vec![node.into()]));
-        let named = core::NodeSelectorRequirement { key, operator: operator.into(), values };
-        core::NodeSelectorTerm { match_fields: Some(vec![named]), match_expressions: None }
+/// Selects nodes by name. A requirement on a field takes one value.
+pub(super) fn by_name(operator: &str, nodes: &[&str]) -> core::NodeSelectorTerm {
+    let named = |node: &&str| core::NodeSelectorRequirement {
+        key: "metadata.name".into(),
+        operator: operator.into(),
+        values: Some(vec![(*node).into()]),
     };
+    core::NodeSelectorTerm { match_fields: Some(nodes.iter().map(named).collect()), match_expressions: None }
+}
+
+/// Where every node has a member, staying near keeps the others apart once the one that is replaced has gone.
+fn affinity(steer: &Steer) -> core::NodeAffinity {
+    let preferred = |preference| Some(vec![core::PreferredSchedulingTerm { weight: 100, preference }]);
     let mut affinity = core::NodeAffinity::default();
     match steer {
         Steer::Near(node) => {
-            let preferred = core::PreferredSchedulingTerm { weight: 100, preference: term("In", node) };
-            affinity.preferred_during_scheduling_ignored_during_execution = Some(vec![preferred]);
+            affinity.preferred_during_scheduling_ignored_during_execution = preferred(by_name("In", &[node]))
+        }
+        Steer::Apart(nodes) => {
+            affinity.preferred_during_scheduling_ignored_during_execution = preferred(by_name("NotIn", nodes))
         }
         Steer::Back => {}
-        Steer::Away(node) => {
-            let required = core::NodeSelector { node_selector_terms: vec![term("NotIn", node)] };
+        Steer::Away(nodes) => {
+            let required = core::NodeSelector { node_selector_terms: vec![by_name("NotIn", nodes)] };
             affinity.required_during_scheduling_ignored_during_execution = Some(required);
         }
     }

@@ -1,4 +1,4 @@
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use k8s_openapi::api::core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod};
 use serde_json::{json, to_value};
 use shoal_api::{Activity, Conditioned, Database, Member, STALLED, names};
 
@@ -121,4 +121,31 @@ fn a_pod_that_no_node_has_taken_follows_new_resources_at_once() {
         writes.iter().filter(|write| write.contains(" Pod ")).collect::<Vec<_>>(),
         ["delete Pod orders-2", "create Pod orders-2"]
     );
+}
+
+#[test]
+fn a_placeholder_holds_the_node_of_a_hibernated_member_whose_local_disk_has_the_only_copy() {
+    for (key, is_archived, is_held) in
+        [("name", false, true), ("name", true, false), ("topology.kubernetes.io/zone", false, false)]
+    {
+        let spec = json!({"members": 1});
+        let mut cluster = if is_archived { Cluster::backed_up(spec, json!({})) } else { Cluster::new(spec).founded() };
+        cluster.patch::<Node>("node1", json!({"metadata": {"labels": {key: "node1"}}}));
+        cluster.bind(1, &["node1"]);
+        let term = json!({"matchExpressions": [{"key": key, "operator": "In", "values": ["node1"]}]});
+        cluster.patch::<PersistentVolume>(
+            "orders-1",
+            json!({"spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}}}),
+        );
+        cluster.ask(json!({"hibernate": true}));
+        let pods: Vec<String> = cluster.settle().into_iter().filter(|write| write.contains(" Pod ")).collect();
+        let all = ["create Pod orders-1-placeholder", "delete Pod orders-1"];
+        assert_eq!(pods, all[usize::from(!is_held)..], "{key} {is_archived}");
+
+        cluster.ask(json!({"hibernate": false}));
+        cluster.settle();
+        assert_eq!(cluster.find::<Pod>("orders-1-placeholder").is_some(), is_held);
+        cluster.converge();
+        assert!(cluster.find::<Pod>("orders-1-placeholder").is_none());
+    }
 }

@@ -10,6 +10,7 @@ use shoal_api::{
 
 use super::{Observed, handover, relocate, restore, resync, staging, update, upgrade, upgrade_in_place};
 use crate::{
+    claims,
     meta::{self, Meta},
     placement,
     roster::{Roster, Seat},
@@ -68,6 +69,16 @@ pub(super) fn blocked(why: impl std::fmt::Display) -> Verdict {
     Verdict::waiting("Blocked", format!("waiting, as {why}"))
 }
 
+/// Waits while a member's volume would go with its pod. The formation controller is replacing that member meanwhile.
+pub(super) fn check_volume(seat: &Seat, seen: &Observed) -> Step {
+    match claims::is_doomed(seat, seen.world) {
+        true => {
+            Err(blocked(format!("the volume of {} was deleted, and a new member must take its place", seat.name())))
+        }
+        false => Ok(()),
+    }
+}
+
 pub(super) fn unknown_member(field: &str, name: &str, roster: &Roster) -> Verdict {
     let members: Vec<&str> = roster.seats.iter().map(Seat::name).collect();
     Verdict::stalled("UnknownMember", format!("{field} {name} is no member; the members are {}", members.join(", ")))
@@ -99,6 +110,10 @@ fn switchover(
 
     match job.to.as_deref() {
         Some(name) if roster.seat(name).is_none() => return unknown_member("switchover.to", name, roster),
+        Some(name) if roster.seat(name).is_some_and(|seat| roster.is_denied_vote(&seat) && !roster.votes(&seat)) => {
+            let message = format!("{name} has no vote, because it shares its node with a voter; choose another member");
+            return Verdict::stalled("NoVote", message);
+        }
         None if roster.formation.spec.members == 1 => {
             return Verdict::stalled(
                 "NoReplica",
@@ -155,6 +170,9 @@ fn restart(
         let restarting = running(format!("restarting {}", seat.trouble().unwrap_or(seat.name().into())));
         match seat.pod.filter(|_| is_old(&&seat)) {
             Some(pod) => {
+                if let Err(blocked) = check_volume(&seat, seen) {
+                    return progress(blocked, old.len());
+                }
                 actions.delete(pod);
                 return progress(restarting, old.len());
             }
@@ -170,8 +188,8 @@ fn restart(
     let Some(next) = old.iter().min_by_key(|seat| (roster.is_up(seat), roster.is_named_leader(seat))) else {
         return progress(done("every pod is new and up".into()), 0);
     };
-    if let Err(why) = roster.may_go_down(next) {
-        return progress(blocked(why), old.len());
+    if let Err(blocked) = check_volume(next, seen).and_then(|()| roster.may_go_down(next).map_err(blocked)) {
+        return progress(blocked, old.len());
     }
     // A leader hands over by itself as its pod ends, but that would be without warning for a pooler.
     if roster.is_named_leader(next) && handover::is_pooled(roster) {

@@ -8,7 +8,7 @@ use super::{
     newcomers, update,
 };
 use crate::{
-    placement,
+    placement::{self, sharing},
     roster::{Roster, Seat},
     runtime::{Actions, Verdict},
     upkeep::Need,
@@ -54,6 +54,8 @@ pub(super) fn relocate(
     if let Some(successor) = successor.filter(is_lasting) {
         return Err(handover::begin(successor, seen, roster, slot, now, actions));
     }
-    let need = if placement::travels(&seat, roster, seen.world) { Need::Pod } else { Need::Member };
+    // A volume that travels may be unable to reach the node that is free.
+    let travels = placement::travels(&seat, roster, seen.world) && !sharing::is_separation(seen.operation, roster);
+    let need = if travels { Need::Pod } else { Need::Member };
     update::begin(&seat, Some(need), seen, roster, slot, now, actions).map(|()| running("starting".into()))
 }

@@ -5,7 +5,7 @@ use shoal_api::{EngineReport, Operation, PodOrder, Slot, Time, Update};
 
 use super::{
     Observed, handover,
-    jobs::{Progress, Step, blocked, done, running, unknown_member},
+    jobs::{Progress, Step, blocked, check_volume, done, running, unknown_member},
 };
 use crate::{
     meta::Meta,
@@ -101,6 +101,9 @@ pub(super) fn begin(
     actions: &mut Actions<Operation>,
 ) -> Step {
     let (name, may_hand_over, need) = (seat.name(), need.is_some(), need.unwrap_or(Need::Restart));
+    if need > Need::Restart {
+        check_volume(seat, seen).inspect_err(|_| slot.pause = None)?;
+    }
     if need == Need::Member {
         slot.replacing = Some(name.into());
         return Err(running(format!("making a member in place of {name}")));
@@ -153,6 +156,7 @@ pub(super) fn finish_restarting(
     if let Some(seat) = roster.seat(name) {
         let restarting = || Err(running(format!("restarting {}", seat.trouble().unwrap_or(name.clone()))));
         if let Some(pod) = seat.pod.filter(|pod| slot.pods.iter().any(|order| order.uid == pod.id())) {
+            check_volume(&seat, seen)?;
             actions.delete(pod);
             return restarting();
         }

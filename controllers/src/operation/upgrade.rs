@@ -5,7 +5,7 @@ use shoal_api::{Build, Operation, Slot, Span, Time, Upgrading};
 
 use super::{
     Observed, handover,
-    jobs::{Progress, Step, blocked, done, running},
+    jobs::{Progress, Step, blocked, check_volume, done, running},
     newcomers,
 };
 use crate::{
@@ -36,6 +36,8 @@ pub(super) fn upgrade(
             let seat = copy(&order, roster, slot, seen.world, now, actions)?;
             done = 1;
             if !order.fence {
+                // The old volumes are the way back.
+                roster.seats.iter().try_for_each(|seat| check_volume(seat, seen))?;
                 back_up("before", seen, roster, actions)?;
                 handover::pause(seen, roster, slot, now, actions)?;
                 slot.upgrade = Some(Upgrading { fence: true, ..order });
@@ -78,6 +80,7 @@ pub(super) fn check(seen: &Observed, roster: &Roster) -> Step<Build> {
         return Err(blocked("its import is not done"));
     }
     let leader = roster.serving_leader().ok_or_else(|| blocked("no leader serves"))?;
+    roster.seats.iter().try_for_each(|seat| check_volume(seat, seen))?;
     if let Some(down) = roster.seats.iter().find(|seat| !roster.is_up(seat)) {
         return Err(blocked(down.why_down()));
     }

@@ -192,6 +192,7 @@ impl<'a> Roster<'a> {
     pub fn keeps_up(&self, seat: &Seat<'a>) -> bool {
         let following = |report: &Report| report.activity == Activity::Following && report.complaint.is_none();
         !seat.is_leaving()
+            && !seat.is_frozen()
             && self.current_report(seat).is_some_and(following)
             && self.standby(seat) == Some(StandbyState::Current)
     }
@@ -204,7 +205,7 @@ impl<'a> Roster<'a> {
     /// Whether a member does all that a member should.
     pub fn is_up(&self, seat: &Seat<'a>) -> bool {
         let serves = if self.is_named_leader(seat) { self.serving_leader().is_some() } else { self.keeps_up(seat) };
-        serves && self.votes(seat) && seat.has_ready_pod()
+        serves && (self.votes(seat) || self.is_denied_vote(seat)) && seat.has_ready_pod()
     }
 
     /// The replicas that could take over at once.
@@ -237,7 +238,8 @@ impl<'a> Roster<'a> {
             let absent = register.quorum.members().into_iter().filter(|member| !present.contains(member));
             format!(
                 "{} of the {needed} voters needed to elect a leader safely are there, and acknowledged commits may be on \
-                 {} alone; bring them back, or give those commits up with a recover Operation",
+                 {} alone; bring them back. Only if their volumes are lost for good, give those commits up with a \
+                 recover Operation",
                 present.len(),
                 absent.collect::<Vec<_>>().join(", "),
             )

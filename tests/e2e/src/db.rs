@@ -84,9 +84,9 @@ impl Db {
         .await
     }
 
-    /// The label selector of everything that belongs to it, less its pooler's pods.
+    /// The label selector of everything that belongs to it, less its pooler's pods and its placeholders.
     pub fn selector(&self) -> String {
-        format!("shoal.dev/database={},shoal.dev/role!=pooler", self.name)
+        format!("shoal.dev/database={},shoal.dev/role notin (pooler,placeholder)", self.name)
     }
 
     pub async fn list(&self, kind: &str) -> Result<Vec<Value>> {
@@ -107,7 +107,8 @@ impl Db {
         self.register().await?["term"].as_u64().context("the Leadership has no term")
     }
 
-    /// Waits until it has exactly so many members, and all of them are up and vote.
+    /// Waits until it has exactly so many members, and all of them are up. All vote, except where one node would then
+    /// hold a commit alone. Members share a node only if no other is open, and the Database then says so.
     pub async fn await_whole(&self, members: usize) -> Result<()> {
         until(&format!("{} is whole with {members} members", self.name), || self.check_whole(members)).await
     }
@@ -115,28 +116,49 @@ impl Db {
     /// Conditions trail events, so this asks the pods, the register and the leader itself as well.
     async fn check_whole(&self, members: usize) -> Result<()> {
         let database = self.tenant.get("Database", &self.name).await?;
-        check_condition(&database, "Ready=True/Healthy")?;
         ensure_eq!(database["status"]["members"], members);
         ensure_eq!(database["status"]["readyMembers"], members);
         let pods = self.list("Pod").await?;
         let staying: Vec<_> = pods.iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null()).collect();
         ensure_eq!(staying.len(), members);
+        let nodes: BTreeMap<_, _> = staying.iter().map(|pod| (name_of(pod), text(&pod["spec"]["nodeName"]))).collect();
+        self.check_spread(&database, &nodes).await?;
 
         let register = self.register().await?;
         ensure!(register["next"].is_null() && register["handOverTo"].is_null(), "the register is changing: {register}");
         // An election needs no Lease and the status does, so the status can be older than the election.
         ensure_eq!(database["status"]["leader"].as_str(), text(&register["leader"]).split('.').next());
+        let voters = check_votes(&register, &nodes)?;
         let binding = self.binding().await?;
         if binding.engine != Engine::PostgreSQL {
-            return check_followed(&binding, &text(&register["leader"]), members).await;
+            return check_followed(&binding, &text(&register["leader"]), members, voters.len()).await;
         }
-        ensure_eq!(register["acks"], members / 2);
+        ensure_eq!(register["acks"], voters.len() / 2);
         let query = "select application_name from pg_stat_replication where not pg_is_in_recovery()";
         let standbys = binding.connect(Route::ReadWrite).await?.query(query, &[]).await?;
         let copies: BTreeSet<String> =
             standbys.iter().map(|row| row.get(0)).chain([text(&register["leader"])]).collect();
-        ensure_eq!(copies, items(&register["voters"]).iter().map(text).collect::<BTreeSet<_>>());
+        ensure!(voters.is_subset(&copies), "the voters are {voters:?}, and the leader has {copies:?}");
         ensure_eq!(copies.len(), members);
+        Ok(())
+    }
+
+    /// `nodes` has each member's node.
+    async fn check_spread(&self, database: &Value, nodes: &BTreeMap<String, String>) -> Result<()> {
+        let count = |node: &String| nodes.values().filter(|other| *other == node).count();
+        let most = nodes.values().map(count).max().unwrap_or(0);
+        if most < 2 {
+            return check_condition(database, "Ready=True/Healthy").map(drop);
+        }
+        check_condition(database, "Ready=True/SharedNode")?;
+        check_condition(database, "Degraded=True/SharedNode")?;
+        let template = self.tenant.get("Formation", &self.name).await?["spec"]["template"].take();
+        let selector = template["pods"]["nodeSelector"].as_object().cloned().unwrap_or_default();
+        for node in self.tenant.list("Node", "").await? {
+            let is_open = items(&node["spec"]["taints"]).is_empty()
+                && selector.iter().all(|(key, value)| node["metadata"]["labels"][key] == *value);
+            ensure!(!is_open || count(&name_of(&node)) + 1 >= most, "{} is free: {nodes:?}", name_of(&node));
+        }
         Ok(())
     }
 
@@ -220,15 +242,30 @@ impl Db {
     }
 }
 
+/// Returns the voters. Fails if a commit could be on one of several nodes alone, or if a member lacks a vote for any
+/// other reason.
+fn check_votes(register: &Value, nodes: &BTreeMap<String, String>) -> Result<BTreeSet<String>> {
+    let voters: BTreeSet<String> = items(&register["voters"]).iter().map(text).collect();
+    let votes = |member: &String| voters.iter().any(|voter| voter.starts_with(&format!("{member}.")));
+    ensure_eq!(nodes.keys().filter(|member| votes(member)).count(), voters.len());
+    let is_spread = nodes.values().collect::<BTreeSet<_>>().len() > 1;
+    let limit = register["acks"].as_u64().filter(|_| is_spread).map_or(usize::MAX, |acks| acks.max(1) as usize);
+    for node in nodes.values() {
+        let there = || nodes.iter().filter(|(_, other)| *other == node).map(|(member, _)| member);
+        ensure_eq!((node, there().filter(|member| votes(member)).count()), (node, there().count().min(limit)));
+    }
+    Ok(voters)
+}
+
 /// Fails unless the read-write Service leads to a leader whom all the other members follow.
-async fn check_followed(binding: &Binding, leader: &str, members: usize) -> Result<()> {
+async fn check_followed(binding: &Binding, leader: &str, members: usize, voters: usize) -> Result<()> {
     let (leader, _) = leader.split_once('.').context("an election is open")?;
     if binding.engine == Engine::MongoDB {
         // Discovery would find the primary wherever the Service led.
         let hello = binding.mongo_at(&binding.host).await?.run_command(doc! {"hello": 1}).await?;
         ensure!(hello.get_bool("isWritablePrimary")?, "the read-write Service leads to a secondary");
         ensure_eq!(hello.get_str("me")?.split('.').next(), Some(leader));
-        ensure_eq!(hello.get_array("hosts")?.len(), members);
+        ensure_eq!(hello.get_array("hosts")?.len(), voters);
     } else {
         ensure_eq!(binding.session(Route::ReadWrite).await?.followers().await?, members - 1);
     }

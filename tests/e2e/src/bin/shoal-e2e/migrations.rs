@@ -65,15 +65,27 @@ async fn crowd(tenant: &Tenant, names: &[&str]) -> Result<(Node, Vec<Db>)> {
     Ok((node, all))
 }
 
-/// Fails once a database has fewer copies among its voters than its size, more than one member down, or more than one
-/// Operation under way.
+/// How many members hold a copy and vote, or hold one and are on the node of a voter, which has the vote for both.
+async fn count_copies(db: &Db) -> Result<usize> {
+    let (members, pods) = (db.list("Member").await?, db.list("Pod").await?);
+    let voters = db.register().await?["voters"].take();
+    let voters: Vec<String> =
+        items(&voters).iter().filter_map(|copy| Some(text(copy).split_once('.')?.0.into())).collect();
+    let node = |member: &String| pods.iter().find(|pod| name_of(pod) == *member).map(|pod| &pod["spec"]["nodeName"]);
+    let holders = members.iter().filter(|member| member["status"]["agent"]["copy"].is_string()).map(name_of);
+    let is_beside_a_voter =
+        |member: &String| node(member).is_some() && voters.iter().any(|voter| node(voter) == node(member));
+    Ok(voters.len() + holders.filter(|member| !voters.contains(member) && is_beside_a_voter(member)).count())
+}
+
+/// Fails once a database has fewer copies than its size, more than one member down, or more than one Operation under way.
 async fn watch_redundancy(all: &[Db], sizes: &[usize]) -> Result<()> {
     loop {
         for (db, &least) in all.iter().zip(sizes) {
             let claims = db.list("PersistentVolumeClaim").await?;
             let whole = claims.iter().filter(|claim| claim["metadata"]["deletionTimestamp"].is_null()).count();
-            let voters = items(&db.register().await?["voters"]).len();
-            ensure!(whole.min(voters) >= least, "{} has {whole} volumes and {voters} voters", db.name);
+            let copies = count_copies(db).await?;
+            ensure!(whole.min(copies) >= least, "{} has {whole} volumes and {copies} copies", db.name);
             let up = db.list("Pod").await?.iter().filter(|pod| check_condition(pod, "Ready=True").is_ok()).count();
             ensure!(up + 1 >= least, "{} has {up} ready pods", db.name);
             let operations = db.list("Operation").await?;
@@ -242,10 +254,10 @@ async fn a_plain_drain_finishes_for_three_members_and_for_one(tenant: &Tenant) -
     tenant.kubectl(&drain).await?;
     await_member(orders, "orders-4").await?;
     tenant.reopen(node).await?;
+    orders.await_whole(3).await?;
 
-    let doomed = orders.node("orders-4").await?;
-    tenant.taint(doomed, "ToBeDeletedByClusterAutoscaler").await?;
-    orders.await_left(doomed).await?;
+    tenant.taint(node, "ToBeDeletedByClusterAutoscaler").await?;
+    orders.await_left(node).await?;
     orders.await_whole(3).await?;
     try_join_all(ledgers.into_iter().map(check_nothing_lost)).await.map(drop)
 }

@@ -4,7 +4,8 @@ use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use serde_json::json;
 use shoal_e2e::{
-    Db, Managers, Outage, Tenant, await_writes, check_mentions, check_nothing_lost, e2e, ensure_eq, until,
+    Db, Managers, Outage, Tenant, await_writes, check_condition, check_mentions, check_nothing_lost, e2e, ensure_eq,
+    until,
 };
 use shoal_lab::Node;
 use shoal_testkit::Route;
@@ -29,11 +30,13 @@ async fn writes_resume_when_the_leader_and_a_manager_lose_their_node(tenant: &Te
     until("a new member has taken the place of the dead one", || async {
         let register = db.register().await?;
         let voters = register["voters"].to_string();
-        ensure!(voters.contains("orders-4.") && !voters.contains(&format!("{old}.")), "the voters are {voters}");
+        ensure!(!voters.contains(&format!("{old}.")), "the voters are {voters}");
+        check_condition(&tenant.get("Member", "orders-4").await?, "Ready=True")?;
         Ok(())
     })
     .await?;
-    db.await_condition("Degraded=False/Healthy").await?;
+    // Two nodes are left for three members.
+    db.await_condition("Ready=True/SharedNode").await?;
 
     outage.end().await?;
     db.await_whole(3).await?;

@@ -1,0 +1,103 @@
+use k8s_openapi::api::{
+    core::v1::{Node, Pod},
+    policy::v1::PodDisruptionBudget,
+};
+use serde_json::json;
+use shoal_api::{Conditioned, CopyId, DEGRADED, Database, Formation, Member, StandbyState};
+
+use super::votes_per_node;
+use crate::{fixture::*, roster::Roster};
+
+/// Puts the members on these nodes, and cordons every other node.
+fn crowd(cluster: &mut Cluster, nodes: &[&str]) {
+    for (ordinal, node) in (1..).zip(nodes) {
+        cluster.patch::<Pod>(&member(ordinal), json!({"spec": {"nodeName": node}}));
+    }
+    for node in cluster.names::<Node>().into_iter().map(str::to_owned).collect::<Vec<_>>() {
+        cluster.cordon(&node, !nodes.contains(&node.as_str()));
+    }
+}
+
+/// Lets the leader confirm each change of voters, and returns the voters.
+fn voters(cluster: &mut Cluster) -> Vec<String> {
+    for _ in 0..8 {
+        cluster.settle();
+        let confirmed = cluster.register().next.as_ref().map(|_| cluster.register().revision);
+        cluster.say(1, |report| report.confirmed = confirmed);
+    }
+    cluster.register().quorum.voters.iter().map(CopyId::member).map(Into::into).collect()
+}
+
+#[test]
+fn no_node_has_enough_votes_for_a_commit_unless_it_has_every_member() {
+    for (members, limit) in [
+        (&[3][..], 3),
+        (&[1, 1, 1], 1),
+        (&[2, 1], 1),
+        (&[2, 1, 1], 2),
+        (&[2, 2], 2),
+        (&[3, 1], 1),
+        (&[3, 2], 2),
+        (&[4, 1], 1),
+        (&[3, 2, 2], 3),
+    ] {
+        assert_eq!(votes_per_node(members, |voters| voters / 2), limit, "{members:?}");
+        assert_eq!(votes_per_node(members, |_| 1), if members.len() > 1 { 1 } else { 3 }, "{members:?}");
+    }
+}
+
+#[test]
+fn a_replica_beside_the_leader_has_no_vote_while_another_node_has_a_replica() {
+    let mut cluster = Cluster::healthy(3);
+    crowd(&mut cluster, &["node1", "node1", "node3"]);
+    assert_eq!(voters(&mut cluster), ["orders-1", "orders-3"]);
+    assert_eq!(cluster.register().quorum.acks, 1);
+    assert_eq!(json!(cluster.get::<PodDisruptionBudget>(NAME).spec)["minAvailable"], 3);
+
+    cluster.sees(3, StandbyState::Gone);
+    assert_eq!(voters(&mut cluster), ["orders-1", "orders-3"]);
+    assert_eq!(cluster.ready::<Database>(NAME).reason, "WritesWaiting");
+}
+
+#[test]
+fn of_two_replicas_on_a_node_the_one_that_is_up_votes() {
+    let mut cluster = Cluster::healthy(3);
+    crowd(&mut cluster, &["node1", "node2", "node2"]);
+    assert_eq!(voters(&mut cluster), ["orders-1", "orders-2"]);
+    cluster.sees(2, StandbyState::Gone);
+    assert_eq!(voters(&mut cluster), ["orders-1", "orders-3"]);
+    cluster.sees(2, StandbyState::Current);
+    assert_eq!(voters(&mut cluster), ["orders-1", "orders-3"]);
+}
+
+#[test]
+fn on_a_single_node_every_member_votes_also_while_one_is_between_pods() {
+    let mut cluster = Cluster::healthy(3);
+    crowd(&mut cluster, &["node1"; 3]);
+    assert_eq!(voters(&mut cluster).len(), 3);
+    assert_eq!((cluster.ready::<Database>(NAME).reason.as_str(), cluster.jobs().len()), ("SharedNode", 0));
+    cluster.remove::<Pod>("orders-3");
+    cluster.settle();
+    let roster = Roster::gather(cluster.get::<Formation>(NAME), &cluster.world);
+    assert!(!roster.seats.iter().any(|seat| roster.is_denied_vote(seat)));
+}
+
+#[test]
+fn members_that_share_a_node_are_degraded_until_another_node_opens() {
+    let mut cluster = Cluster::healthy(3);
+    crowd(&mut cluster, &["node1", "node1", "node3"]);
+    voters(&mut cluster);
+    let degraded = cluster.get::<Database>(NAME).holding(DEGRADED).unwrap();
+    assert!(degraded.message.starts_with("orders-1, orders-2 share node node1"), "{}", degraded.message);
+    assert_eq!(cluster.jobs(), [json!(null); 0]);
+
+    cluster.cordon("node2", false);
+    cluster.settle();
+    assert_eq!(cluster.jobs(), [json!({"move": {"member": "orders-2"}})]);
+    let affinity = json!(cluster.get::<Pod>("orders-4").spec)["affinity"]["nodeAffinity"].to_string();
+    assert!(["required", "node1", "node3"].iter().all(|part| affinity.contains(part)), "{affinity}");
+    assert_eq!(cluster.ready::<Database>(NAME).reason, "SharedNode");
+    cluster.work();
+    assert_eq!(cluster.names::<Member>(), ["orders-1", "orders-3", "orders-4"]);
+    assert_eq!(cluster.ready::<Database>(NAME).reason, "Healthy");
+}
