@@ -118,6 +118,12 @@ impl Ledger {
         self.entries.borrow().iter().filter(is_cut).map(|entry| entry.row).collect()
     }
 
+    /// When a write was last acknowledged.
+    pub fn last_acknowledged(&self) -> Option<Instant> {
+        let entries = self.entries.borrow();
+        entries.iter().rfind(|entry| entry.outcome == Outcome::Acknowledged).map(|entry| entry.answered)
+    }
+
     /// Waits until a write that was sent after `moment` is acknowledged.
     pub async fn await_write_after(&self, moment: Instant, timeout: Duration) -> Result<()> {
         eventually("a write is acknowledged", timeout, || async {

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
-use shoal_e2e::chaos::{self, Budget};
+use shoal_e2e::chaos::{self, MemberFault, Script};
 use shoal_e2e::{Reach, Tenant, saturate};
 use shoal_lab::Engine;
 
@@ -26,11 +26,14 @@ struct Options {
     /// Fixes the faults and their order; random when left out
     #[arg(long, value_name = "S")]
     seed: Option<u64>,
+    /// Begin each round with one of these faults, in turn
+    #[arg(long, value_name = "FAULT,FAULT", value_delimiter = ',')]
+    only: Vec<MemberFault>,
     /// A database of each engine, with Backups, Rollouts and Migrations; also fail on leaked objects or growing memory
     #[arg(long, conflicts_with_all = ["engine", "saturate"])]
     soak: bool,
     /// No faults: saturate the CPUs and max_connections, and fail on any election
-    #[arg(long, conflicts_with_all = ["engine", "faults", "seed"])]
+    #[arg(long, conflicts_with_all = ["engine", "faults", "seed", "only"])]
     saturate: bool,
 }
 
@@ -42,11 +45,11 @@ async fn main() -> ExitCode {
         Tenant::scope("saturate", Reach::Namespace, async |tenant| saturate(tenant, length).await).await
     } else {
         let time = (options.minutes.is_some() || options.faults.is_none()).then_some(length);
-        let budget = Budget { time, faults: options.faults.map(Into::into) };
         let seed = options.seed.unwrap_or_else(|| rand::random::<u32>().into());
+        let script = Script { seed, time, faults: options.faults.map(Into::into), only: options.only };
         let run = async |tenant: &Tenant| match options.soak {
-            true => chaos::soak(tenant, seed, budget).await,
-            false => chaos::run(tenant, options.engine, seed, budget).await,
+            true => chaos::soak(tenant, &script).await,
+            false => chaos::run(tenant, options.engine, &script).await,
         };
         Tenant::scope("chaos", Reach::Cluster, run).await
     };

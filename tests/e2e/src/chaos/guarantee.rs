@@ -29,9 +29,9 @@ impl fmt::Display for Guarantee {
         formatter.write_str(match self {
             Self::Synchronous => "an acknowledged write is lost, or a row that was read vanishes.",
             Self::Asynchronous => {
-                "or a write confirmed by WAIT is lost to a single fault.\n\
+                "or a write confirmed by WAIT is lost.\n\
                  Only such writes count as acknowledged. A crash may lose the unreplicated tail, so reads that vanish \
-                 are only counted, as are writes lost to two faults at once or to a node that held two members."
+                 are only counted."
             }
         })
     }
@@ -66,14 +66,8 @@ pub fn tally(rows: &[i64]) -> String {
     format!("{}{sample}", rows.len())
 }
 
-/// `cut_short` were under way as an engine was killed, and `forgiven` were lost when two members were hit at once.
-pub fn judge(
-    engine: Engine,
-    writes: Report,
-    vanished: Vec<i64>,
-    cut_short: &BTreeSet<i64>,
-    forgiven: &BTreeSet<i64>,
-) -> Vec<Finding> {
+/// `cut_short` were under way as an engine was killed.
+pub fn judge(engine: Engine, writes: Report, vanished: Vec<i64>, cut_short: &BTreeSet<i64>) -> Vec<Finding> {
     let judged = |what, rows| Finding { what, rows, is_judged: true };
     let counted = |what, rows| Finding { what, rows, is_judged: false };
     let phantom = judged("refused writes that exist", writes.phantom);
@@ -93,15 +87,11 @@ pub fn judge(
             judged("lost writes that a majority had acknowledged", writes.lost),
             judged("majority reads that later vanished", vanished),
         ],
-        Engine::Valkey | Engine::Redis => {
-            let (to_two, to_one) = writes.lost.iter().partition(|row| forgiven.contains(row));
-            vec![
-                judged("writes confirmed by WAIT and lost to a single fault", to_one),
-                phantom,
-                counted("writes confirmed by WAIT and lost to a double fault", to_two),
-                counted("reads that later vanished", vanished),
-            ]
-        }
+        Engine::Valkey | Engine::Redis => vec![
+            judged("lost writes that WAIT had confirmed", writes.lost),
+            phantom,
+            counted("reads that later vanished", vanished),
+        ],
     }
 }
 
@@ -109,17 +99,17 @@ pub fn judge(
 mod tests {
     use super::*;
 
-    /// Row 1 was cut short, and row 2 is forgiven.
+    /// Row 1 was cut short.
     fn fails(engine: Engine, lost: &[i64], vanished: &[i64]) -> bool {
         let (lost, longest_pause) = (lost.into(), Default::default());
         let writes = Report { acknowledged: 9, failed: 0, unknown: 0, longest_pause, lost, phantom: Vec::new() };
-        judge(engine, writes, vanished.into(), &[1].into(), &[2].into()).iter().any(Finding::breaks_a_promise)
+        judge(engine, writes, vanished.into(), &[1].into()).iter().any(Finding::breaks_a_promise)
     }
 
     #[test]
     fn each_engine_has_only_its_own_excuses() {
         assert_eq!(Engine::ALL.map(|engine| fails(engine, &[3], &[])), [true; 4]);
-        assert_eq!(Engine::ALL.map(|engine| fails(engine, &[2], &[])), [true, false, false, true]);
+        assert_eq!(Engine::ALL.map(|engine| fails(engine, &[1], &[])), [true; 4]);
         assert_eq!(Engine::ALL.map(|engine| fails(engine, &[], &[3])), [true, false, false, true]);
         assert_eq!(Engine::ALL.map(|engine| fails(engine, &[], &[1])), [false, false, false, true]);
     }

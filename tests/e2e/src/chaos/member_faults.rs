@@ -4,9 +4,10 @@ use anyhow::{Context, Result, ensure};
 use kube::api::DeleteParams;
 use serde_json::{Value, json};
 use shoal_lab::Engine;
+use shoal_testkit::Route;
 
 use super::schedule::{Aim, Blow, MemberFault, Second};
-use super::{Journal, Subject};
+use super::{Journal, Subject, resource_faults};
 use crate::{Db, Operation, until};
 
 /// The id is read and used in the same pod. On a replica that has no client, the WAL receiver stands in.
@@ -23,6 +24,8 @@ enum Aftermath {
     NewCopy { member: String, copy: String },
     NewPostmaster { member: String, started: String },
     NothingFrozen { member: String },
+    Repaired { member: String, files: Vec<String> },
+    NewVolume { member: String, uid: String },
 }
 
 pub(super) async fn strike(subject: &Subject, blow: Blow<MemberFault>, journal: &Journal) -> Result<()> {
@@ -39,7 +42,6 @@ pub(super) async fn strike_again(subject: &Subject, second: Option<Second>, jour
     tokio::time::sleep(after).await;
     let Ok((member, description)) = target(&subject.db, fault, aim).await else { return Ok(()) };
     let Ok(aftermath) = inflict(subject, fault, member).await else { return Ok(()) };
-    subject.is_hit_twice.set(true);
     journal.record(format_args!("{fault:?} {description}, before recovery"));
     aftermath.wait(&subject.db, true).await
 }
@@ -63,11 +65,27 @@ async fn inflict(subject: &Subject, fault: MemberFault, member: String) -> Resul
     let db = &subject.db;
     let ask = async |spec: Value| db.ask(&db.name, spec).await.map(Aftermath::Operation);
     match fault {
-        MemberFault::KillEngine => {
-            let began = std::time::Instant::now();
-            let killed = db.signal_engine(&member, "KILL").await;
-            subject.kills.borrow_mut().push(began..std::time::Instant::now());
-            killed.map(|()| Aftermath::None)
+        MemberFault::KillEngine => subject.killing(db.signal_engine(&member, "KILL")).await.map(|()| Aftermath::None),
+        MemberFault::OutOfMemory => {
+            subject.killing(resource_faults::exhaust_memory(db, &member)).await;
+            Ok(Aftermath::None)
+        }
+        MemberFault::FillDisk => resource_faults::fill_disk(subject, &member).await.map(|()| Aftermath::None),
+        MemberFault::FreezeDisk => {
+            subject.killing(resource_faults::freeze_disk(subject, &member)).await.map(|()| Aftermath::None)
+        }
+        MemberFault::DamagePage => {
+            let files = resource_faults::damage(subject, &member).await?;
+            Ok(Aftermath::Repaired { member, files })
+        }
+        MemberFault::DeletePvc => {
+            let uid = db.tenant.uid("PersistentVolumeClaim", &member).await?;
+            db.tenant.delete("PersistentVolumeClaim", &member).await?;
+            Ok(Aftermath::NewVolume { member, uid })
+        }
+        MemberFault::SlowReaders => {
+            let route = if member == db.leader().await? { Route::ReadWrite } else { Route::ReadOnly };
+            resource_faults::read_slowly(db, route).await.map(|()| Aftermath::None)
         }
         MemberFault::KillBackend => db.shell(&member, KILL_BACKEND, &[]).await.map(|_| Aftermath::None),
         MemberFault::FreezeEngine if subject.engine != Engine::PostgreSQL => {
@@ -108,6 +126,8 @@ impl Aftermath {
             Self::Operation(operation) if disturbed => operation.await_end().await.map(drop),
             Self::Operation(operation) => operation.await_success().await,
             Self::NewPod { member, uid } => db.tenant.await_gone("Pod", &member, &uid).await,
+            Self::NewVolume { member, uid } => db.tenant.await_gone("PersistentVolumeClaim", &member, &uid).await,
+            Self::Repaired { member, files } => resource_faults::await_repair(db, &member, &files).await,
             Self::NewCopy { member, copy } => db.await_copy_other_than(&member, &copy).await,
             Self::NothingFrozen { member } => {
                 let description = format!("the frozen engine of {member} is ended");

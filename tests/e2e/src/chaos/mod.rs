@@ -2,19 +2,21 @@
 
 mod chores;
 mod guarantee;
+mod honesty;
 mod leaks;
 mod member_faults;
 mod node_faults;
+mod resource_faults;
 mod schedule;
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use guarantee::Guarantee;
+pub use schedule::MemberFault;
 use schedule::{Round, Schedule};
 use serde_json::json;
 use shoal_lab::Engine;
@@ -24,11 +26,15 @@ use crate::{Db, Managers, Tenant, await_writes, until};
 
 const ROUNDS_PER_CHORE: usize = 2;
 
-/// When to stop: at whichever limit comes first.
-#[derive(Clone, Copy, Debug)]
-pub struct Budget {
+/// Which faults strike, and when to stop: at whichever limit comes first.
+#[derive(Clone, Debug, Default)]
+pub struct Script {
+    /// Fixes the faults and their order. Timing, and so who leads, still differs from run to run.
+    pub seed: u64,
     pub time: Option<Duration>,
     pub faults: Option<usize>,
+    /// If it names any, rounds begin with these faults in turn and with no other.
+    pub only: Vec<MemberFault>,
 }
 
 /// A database under load.
@@ -41,17 +47,20 @@ struct Subject {
     readers: Readers,
     /// When an engine of its was being killed.
     kills: RefCell<Vec<Range<Instant>>>,
-    /// Whether this round has brought a second fault, or one fault to two members.
-    is_hit_twice: Cell<bool>,
-    /// The confirmed writes that such rounds took, where the guarantee allows it.
-    forgiven: RefCell<BTreeSet<i64>>,
+    /// The reason that its status must give while the present fault keeps it down, if that fault has one of its own.
+    cause: Cell<Option<&'static str>>,
+    /// How often its status was judged during a long pause in writes.
+    checks: Cell<usize>,
 }
 
 impl Subject {
-    async fn start(tenant: &Tenant, name: &str, engine: Engine, plan: &str) -> Result<Self> {
+    async fn start(tenant: &Tenant, name: &str, engine: Engine) -> Result<Self> {
         let db = tenant.db(name);
-        db.apply(json!({"plan": plan, "members": 3})).await?;
+        // Each full disk would otherwise add half to the volumes.
+        let storage = json!({"size": "2Gi", "maxSize": "2Gi"});
+        db.apply(json!({"plan": engine.plan(), "members": 3, "storage": storage})).await?;
         db.await_whole(3).await?;
+        db.write(resource_faults::CANARY).await?;
         let ledger = db.ledger().await?;
         Ok(Self {
             db,
@@ -60,9 +69,17 @@ impl Subject {
             readers: Readers::start(&ledger, 1),
             ledger,
             kills: RefCell::default(),
-            is_hit_twice: Cell::new(false),
-            forgiven: RefCell::default(),
+            cause: Cell::new(None),
+            checks: Cell::new(0),
         })
+    }
+
+    /// Runs a fault that may kill an engine.
+    async fn killing<T>(&self, fault: impl Future<Output = T>) -> T {
+        let began = Instant::now();
+        let outcome = fault.await;
+        self.kills.borrow_mut().push(began..Instant::now());
+        outcome
     }
 
     async fn await_recovery(&self) -> Result<()> {
@@ -81,15 +98,8 @@ impl Subject {
             self.db.binding().await?.session(Route::ReadWrite).await?.rows(self.ledger.run()).await
         })
         .await?;
-        let (is_hit_twice, mut forgiven) = (self.is_hit_twice.take(), self.forgiven.borrow_mut());
-        let lost: Vec<i64> = confirmed.difference(&present).filter(|row| !forgiven.contains(row)).copied().collect();
-        ensure!(
-            lost.is_empty() || is_hit_twice,
-            "{} lost writes that WAIT had confirmed to a single fault: {}",
-            self.db.name,
-            guarantee::tally(&lost)
-        );
-        forgiven.extend(lost);
+        let lost: Vec<i64> = confirmed.difference(&present).copied().collect();
+        ensure!(lost.is_empty(), "{} lost writes that WAIT had confirmed: {}", self.db.name, guarantee::tally(&lost));
         Ok(())
     }
 
@@ -101,7 +111,8 @@ impl Subject {
             "{}: {} acknowledged, {} failed, {} unknown, longest pause {:.1?}; {} rows read",
             self.db.name, writes.acknowledged, writes.failed, writes.unknown, writes.longest_pause, reads.seen,
         );
-        let findings = guarantee::judge(self.engine, writes, reads.vanished, &cut_short, &self.forgiven.take());
+        let findings = guarantee::judge(self.engine, writes, reads.vanished, &cut_short);
+        println!("  status judged during a long pause: {} times", self.checks.get());
         findings.iter().for_each(|finding| println!("  {finding}"));
         ensure!(reads.seen > 0, "the readers of {} saw nothing", self.db.name);
         Ok(!findings.iter().any(guarantee::Finding::breaks_a_promise))
@@ -124,33 +135,27 @@ impl Journal {
         println!("{:>7.1}s       {text}", self.start.elapsed().as_secs_f64());
     }
 
-    fn has_spent(&self, budget: Budget) -> bool {
-        budget.time.is_some_and(|time| self.start.elapsed() >= time)
-            || budget.faults.is_some_and(|faults| self.faults.get() >= faults)
+    fn has_spent(&self, script: &Script) -> bool {
+        script.time.is_some_and(|time| self.start.elapsed() >= time)
+            || script.faults.is_some_and(|faults| self.faults.get() >= faults)
     }
 }
 
-/// Fails if the engine's guarantee is broken, or if a database does not become whole again after a fault.
-///
-/// A seed fixes the faults and their order. Timing, and so who leads, still differs from run to run.
-pub async fn run(tenant: &Tenant, engine: Engine, seed: u64, budget: Budget) -> Result<()> {
+/// Fails if the engine's guarantee is broken, a database does not become whole again after a fault, or its status is untrue.
+pub async fn run(tenant: &Tenant, engine: Engine, script: &Script) -> Result<()> {
     tenant.lab.load_engine(engine).await?;
-    let plan = match engine {
-        Engine::PostgreSQL => tenant.publish_plan("strict", json!({"durability": "Strict"})).await?,
-        _ => engine.plan().to_owned(),
-    };
-    let subjects = try_join_all(["left", "right"].map(|name| Subject::start(tenant, name, engine, &plan))).await?;
+    let subjects = try_join_all(["left", "right"].map(|name| Subject::start(tenant, name, engine))).await?;
     println!("{engine:?}: {}", Guarantee::of(engine));
-    let survived = storm(tenant, &subjects, seed, budget, async |_, _| Ok(())).await;
+    let survived = storm(tenant, &subjects, script, async |_, _| Ok(())).await;
     conclude(subjects, survived).await
 }
 
 /// The same for a database of each engine, with Backups, Rollouts and Migrations. It also fails on what leaks.
-pub async fn soak(tenant: &Tenant, seed: u64, budget: Budget) -> Result<()> {
+pub async fn soak(tenant: &Tenant, script: &Script) -> Result<()> {
     let mut subjects = Vec::new();
     for engine in Engine::ALL {
         tenant.lab.load_engine(engine).await?;
-        subjects.push(Subject::start(tenant, &engine.to_string(), engine, engine.plan()).await?);
+        subjects.push(Subject::start(tenant, &engine.to_string(), engine).await?);
     }
     let (mut memory, mut rounds) = (leaks::Memory::default(), 0);
     let between = async |schedule: &mut Schedule, journal: &Journal| {
@@ -163,7 +168,7 @@ pub async fn soak(tenant: &Tenant, seed: u64, budget: Budget) -> Result<()> {
         chores::run(&subjects, rounds / ROUNDS_PER_CHORE - 1, faults, journal).await
     };
     let survived = async {
-        storm(tenant, &subjects, seed, budget, between).await?;
+        storm(tenant, &subjects, script, between).await?;
         try_join_all(subjects.iter().map(leaks::check_no_surplus)).await?;
         chores::check_backups(tenant, &subjects).await
     };
@@ -173,21 +178,29 @@ pub async fn soak(tenant: &Tenant, seed: u64, budget: Budget) -> Result<()> {
     leaks::check_nothing_stays(tenant).await
 }
 
-/// Plays rounds until the budget is spent, with other work `between` them.
+/// Plays rounds until the script ends, with other work `between` them.
 async fn storm(
     tenant: &Tenant,
     subjects: &[Subject],
-    seed: u64,
-    budget: Budget,
+    script: &Script,
     mut between: impl AsyncFnMut(&mut Schedule, &Journal) -> Result<()>,
 ) -> Result<()> {
     Managers::of(tenant).await_spread().await?;
+    let seed = script.seed;
     println!("seed {seed}");
     let journal = Journal { start: Instant::now(), faults: Cell::new(0) };
-    let mut schedule = Schedule::new(seed, &Vec::from_iter(subjects.iter().map(|subject| subject.engine)));
-    while !journal.has_spent(budget) {
-        play(schedule.next_round(), subjects, &journal).await?;
-        between(&mut schedule, &journal).await?;
+    let engines = Vec::from_iter(subjects.iter().map(|subject| subject.engine));
+    let mut schedule = Schedule::new(seed, &engines, &script.only);
+    let rounds = async {
+        while !journal.has_spent(script) {
+            play(schedule.next_round(), subjects, &journal).await?;
+            between(&mut schedule, &journal).await?;
+        }
+        anyhow::Ok(())
+    };
+    tokio::select! {
+        played = rounds => played?,
+        Err(untrue) = try_join_all(subjects.iter().map(honesty::watch)) => return Err(untrue),
     }
     println!("{} faults in {:.0?}, seed {seed}", journal.faults.get(), journal.start.elapsed());
     Ok(())

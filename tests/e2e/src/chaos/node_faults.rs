@@ -11,6 +11,8 @@ use super::schedule::{Blow, MemberFault, NodeFault};
 use super::{Journal, Subject, member_faults};
 use crate::{Managers, await_writes, name_of, restore};
 
+const STORE_AWAY: Duration = Duration::from_secs(15);
+
 /// The least that a fault lasts: longer than the Plan's `failureTimeout`.
 fn length(engine: Engine) -> Duration {
     Duration::from_secs(if engine == Engine::MongoDB { 6 } else { 3 })
@@ -24,16 +26,6 @@ pub(super) async fn strike(subjects: &[Subject], blow: Blow<NodeFault>, journal:
     let (lab, managers) = (&tenant.lab, Managers::of(tenant));
     let any_node = Node::REGULAR[aim.index % Node::REGULAR.len()];
     let node = if aim.at_leader { db.node(&db.leader().await?).await? } else { any_node };
-    // Four members share three nodes, and two of four can neither elect nor commit.
-    let mut must_serve = Vec::new();
-    for subject in subjects {
-        let pods = subject.db.list("Pod").await?;
-        if pods.iter().filter(|pod| pod["spec"]["nodeName"] == node.to_string()).count() <= 1 {
-            must_serve.push(&subject.ledger);
-        } else if !matches!(fault, NodeFault::KillManager | NodeFault::FreezeApiServer) {
-            subject.is_hit_twice.set(true);
-        }
-    }
 
     let mut victim = node.to_string();
     match fault {
@@ -53,12 +45,19 @@ pub(super) async fn strike(subjects: &[Subject], blow: Blow<NodeFault>, journal:
             victim.clear();
             lab.freeze_api_server()?;
         }
+        NodeFault::StoreAway => {
+            victim.clear();
+            lab.freeze_object_store()?;
+            sleep(STORE_AWAY).await;
+        }
     }
     journal.record(format_args!("{fault:?} {victim}"));
     if fault != NodeFault::KillManager {
         sleep(length(subject.engine)).await;
     }
-    try_join_all(must_serve.into_iter().map(await_writes)).await.context("writes did not resume during the fault")?;
+    let served = try_join_all(subjects.iter().map(|subject| await_writes(&subject.ledger))).await;
+    lab.thaw_object_store()?;
+    served.context("writes did not resume during the fault")?;
 
     // The second fault meets the members that are catching up, or the manager that is starting.
     lab.thaw_api_server()?;

@@ -7,7 +7,7 @@ use rand::{RngExt, SeedableRng};
 use shoal_lab::Engine;
 
 /// What befalls one member, or one database.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum MemberFault {
     KillEngine,
     FreezeEngine,
@@ -19,6 +19,12 @@ pub enum MemberFault {
     Resync,
     WipeDisk,
     Scale,
+    FillDisk,
+    FreezeDisk,
+    DamagePage,
+    OutOfMemory,
+    DeletePvc,
+    SlowReaders,
 }
 
 /// What befalls every database at once.
@@ -30,10 +36,11 @@ pub enum NodeFault {
     DropIncoming,
     KillManager,
     FreezeApiServer,
+    StoreAway,
 }
 
 /// Quick faults weigh more, so that a run gets through many.
-const MEMBER_FAULTS: [(MemberFault, u32); 10] = [
+const MEMBER_FAULTS: [(MemberFault, u32); 16] = [
     (MemberFault::KillEngine, 28),
     (MemberFault::Switchover, 22),
     (MemberFault::KillBackend, 14),
@@ -44,14 +51,21 @@ const MEMBER_FAULTS: [(MemberFault, u32); 10] = [
     (MemberFault::Resync, 4),
     (MemberFault::Scale, 4),
     (MemberFault::WipeDisk, 3),
+    (MemberFault::OutOfMemory, 5),
+    (MemberFault::SlowReaders, 4),
+    (MemberFault::FillDisk, 2),
+    (MemberFault::FreezeDisk, 2),
+    (MemberFault::DamagePage, 2),
+    (MemberFault::DeletePvc, 2),
 ];
-const NODE_FAULTS: [(NodeFault, u32); 6] = [
+const NODE_FAULTS: [(NodeFault, u32); 7] = [
     (NodeFault::PowerOff, 2),
     (NodeFault::CutCable, 3),
     (NodeFault::DropOutgoing, 2),
     (NodeFault::DropIncoming, 2),
     (NodeFault::KillManager, 2),
     (NodeFault::FreezeApiServer, 2),
+    (NodeFault::StoreAway, 2),
 ];
 /// None of these destroys a copy, so a Strict database must survive them on top of any other fault.
 const SECOND_FAULTS: [(MemberFault, u32); 2] = [(MemberFault::KillEngine, 3), (MemberFault::DeletePod, 1)];
@@ -90,14 +104,20 @@ pub struct Schedule {
     random: StdRng,
     /// That of each database.
     engines: Vec<Engine>,
+    /// If it names any, rounds begin with these faults in turn and with no other.
+    only: Vec<MemberFault>,
 }
 
 impl Schedule {
-    pub fn new(seed: u64, engines: &[Engine]) -> Self {
-        Self { random: StdRng::seed_from_u64(seed), engines: engines.into() }
+    pub fn new(seed: u64, engines: &[Engine], only: &[MemberFault]) -> Self {
+        Self { random: StdRng::seed_from_u64(seed), engines: engines.into(), only: only.into() }
     }
 
     pub fn next_round(&mut self) -> Round {
+        if let Some(&fault) = self.only.first() {
+            self.only.rotate_left(1);
+            return Round::Members((0..self.engines.len()).map(|_| self.blow(&[(fault, 1)])).collect());
+        }
         if self.random.random_bool(0.18) {
             return Round::Nodes(self.blow(&NODE_FAULTS));
         }
@@ -138,7 +158,7 @@ mod tests {
     use super::*;
 
     fn rounds(seed: u64, engine: Engine) -> Vec<Round> {
-        let mut schedule = Schedule::new(seed, &[engine; 2]);
+        let mut schedule = Schedule::new(seed, &[engine; 2], &[]);
         (0..100).map(|_| schedule.next_round()).collect()
     }
 

@@ -3,6 +3,7 @@
 mod keyvalue;
 mod mongo;
 mod postgres;
+mod slow;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -1,0 +1,72 @@
+//! Checks that `Ready` means that a client can write, and that a database which is down names the true cause.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use tokio::time::{sleep, timeout};
+
+use super::Subject;
+use crate::{items, text};
+
+/// How long a writer may be refused or stalled before the status must say so.
+pub(super) const LONGEST_UNREPORTED: Duration = Duration::from_secs(15);
+const POLL: Duration = Duration::from_millis(500);
+/// What a database may say after any fault that takes a member away.
+const LOST_MEMBERS: [&str; 7] =
+    ["Electing", "Promoting", "LeaderDown", "LeaderSilent", "TooFewVoters", "WritesWaiting", "OutOfMemory"];
+
+/// Runs until the status of a database is untrue.
+pub(super) async fn watch(subject: &Subject) -> Result<Infallible> {
+    loop {
+        sleep(POLL).await;
+        let (last, cause) = (subject.ledger.last_acknowledged().context("no write")?, subject.cause.get());
+        if last.elapsed() < LONGEST_UNREPORTED {
+            continue;
+        }
+        // While the API server is away, it tells no one anything.
+        let Ok(Ok(status)) = timeout(POLL * 4, subject.db.status()).await else { continue };
+        // A database that has just recovered is rightly Ready before its writer has reconnected.
+        sleep(POLL * 6).await;
+        if subject.ledger.last_acknowledged() == Some(last) && subject.cause.get() == cause {
+            check(&status, cause)
+                .with_context(|| format!("{} has taken no write for {:.0?}", subject.db.name, last.elapsed()))?;
+            subject.checks.update(|count| count + 1);
+        }
+    }
+}
+
+/// `cause` is the reason for the fault that is being held, if it has one of its own.
+fn check(status: &Value, cause: Option<&str>) -> Result<()> {
+    let ready = items(&status["conditions"]).iter().find(|condition| condition["type"] == "Ready");
+    let ready = ready.context("it has no condition Ready")?;
+    let (reason, message) = (text(&ready["reason"]), text(&ready["message"]));
+    ensure!(ready["status"] == "False", "it is Ready, with the reason {reason}: {message}");
+    let is_true = cause.map_or(LOST_MEMBERS.contains(&&*reason), |cause| cause == reason);
+    ensure!(is_true, "its reason {reason} is not the cause: {message}");
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_the_true_cause_passes() {
+        for (ready, reason, cause, passes) in [
+            ("True", "Healthy", None, false),
+            ("True", "Degraded", None, false),
+            ("False", "TooFewVoters", None, true),
+            ("False", "Updating", None, false),
+            ("False", "DiskFull", None, false),
+            ("False", "DiskFull", Some("DiskFull"), true),
+            ("False", "TooFewVoters", Some("DiskFull"), false),
+        ] {
+            let status = json!({"conditions": [{"type": "Ready", "status": ready, "reason": reason}]});
+            assert_eq!(check(&status, cause).is_ok(), passes, "{ready} {reason} {cause:?}");
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Faults of a member's disk and memory. Each is held until the database has met it.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use shoal_lab::Engine;
+use shoal_testkit::Route;
+use tokio::time::sleep;
+
+use super::{Subject, honesty::LONGEST_UNREPORTED};
+use crate::{Db, await_writes, check_condition, until};
+
+/// A note that is written once, and so stays in one place of the engine's files.
+pub(super) const CANARY: &str = "kanarienvogel";
+/// Writes `$2` over each `$1` in the files of notes.
+const ROT: &str = r#"cd /var/lib/shoal
+    for file in $(grep -ls "$1" pgdata/base/*/????? pgdata/base/*/?????? mongodb/collection-* valkey/appendonlydir/*); do
+        find='{ at = $1; sub(/^ *[0-9]+ /, "") } found = index($0, note) { print at + found - 1 }'
+        for at in $(strings -t d "$file" | awk -v note="$1" "$find"); do
+            printf "$2" | dd of="$file" bs=1 conv=notrunc seek="$at" 2>/dev/null && echo "$file"
+        done
+    done"#;
+const ROTTEN: &str = "verrottet";
+/// Holds more than the container's limit, in processes that are each smaller than the engine.
+const HOG: &str = r#"cd /sys/fs/cgroup
+    kills() { cat memory.events memory/memory.oom_control 2>/dev/null | grep '^oom_kill '; }
+    before=$(kills) limit=$(cat memory.max memory/memory.limit_in_bytes 2>/dev/null)
+    for _ in $(seq $((limit >> 23))); do
+        dd if=/dev/zero bs=8M count=1 2>/dev/null | sleep 3 &
+        [ "$(kills)" = "$before" ] || break
+    done
+    wait"#;
+const SLOW_READERS: usize = 5;
+const SLOW_READING: Duration = Duration::from_secs(4);
+
+async fn await_reason(db: &Db, reason: &str) -> Result<bool> {
+    until(&format!("{} says {reason}", db.name), || async {
+        let database = db.tenant.get("Database", &db.name).await?;
+        let is_down = check_condition(&database, &format!("Ready=False/{reason}")).map(|_| true);
+        is_down.or_else(|_| check_condition(&database, &format!("Degraded=True/{reason}")).map(|_| false))
+    })
+    .await
+}
+
+/// A full leader refuses writes for long enough that its status is judged.
+pub(super) async fn fill_disk(subject: &Subject, member: &str) -> Result<()> {
+    let db = &subject.db;
+    db.fill_volume_up_to(member, 1).await?;
+    subject.cause.set(Some("DiskFull"));
+    if await_reason(db, "DiskFull").await? {
+        sleep(LONGEST_UNREPORTED + Duration::from_secs(5)).await;
+        db.session(Route::ReadWrite).await?.notes().await?;
+    }
+    subject.cause.set(None);
+    db.shell(member, "rm /var/lib/shoal/ballast*", &[]).await.map(drop)
+}
+
+pub(super) async fn freeze_disk(subject: &Subject, member: &str) -> Result<()> {
+    let db = &subject.db;
+    let _frozen = db.tenant.lab.freeze_volume(&db.tenant.namespace, member).await?;
+    await_reason(db, "DiskFrozen").await?;
+    await_writes(&subject.ledger).await
+}
+
+/// Damages the canary on a member's volume, and returns the files that it was in.
+pub(super) async fn damage(subject: &Subject, member: &str) -> Result<Vec<String>> {
+    let db = &subject.db;
+    until(&format!("the canary is in a file of {member}"), || async {
+        if subject.engine == Engine::PostgreSQL {
+            db.admin(&db.leader().await?, &["checkpoint"]).await?;
+            db.admin(member, &["checkpoint"]).await?;
+        }
+        let files = db.shell(member, ROT, &[CANARY, ROTTEN]).await?;
+        ensure!(!files.is_empty(), "it is in none");
+        Ok(files.lines().map(str::to_owned).collect())
+    })
+    .await
+}
+
+/// Has a Backup verify every member, and waits until the damaged files are rewritten or their member is replaced.
+pub(super) async fn await_repair(db: &Db, member: &str, files: &[String]) -> Result<()> {
+    db.ask_backup(&format!("{member}-rot-{}", rand::random::<u32>())).await?;
+    let arguments = Vec::from_iter([ROTTEN].into_iter().chain(files.iter().map(String::as_str)));
+    until(&format!("the damage on {member} is repaired"), || async {
+        if db.members().await?.iter().any(|other| other == member) {
+            db.shell(member, r#"cd /var/lib/shoal && ! grep -qs "$@""#, &arguments).await?;
+        }
+        Ok(())
+    })
+    .await
+}
+
+/// The kernel picks the victim. If that is the agent, the container ends, and this script with it.
+pub(super) async fn exhaust_memory(db: &Db, member: &str) {
+    let _ = db.shell(member, HOG, &[]).await;
+}
+
+pub(super) async fn read_slowly(db: &Db, route: Route) -> Result<()> {
+    let (binding, term) = (db.binding().await?, db.term().await?);
+    let mut readers = Vec::new();
+    for _ in 0..SLOW_READERS {
+        readers.push(until("a slow reader connects", || binding.slow_reader(route)).await?);
+    }
+    sleep(SLOW_READING).await;
+    ensure!(db.term().await? == term, "slow readers have cost {} its leader", db.name);
+    Ok(())
+}
