@@ -72,8 +72,13 @@ impl Manager {
     }
 
     /// Runs the controllers until SIGTERM or SIGINT. It sets up the process's logging and its own async runtime, so call it
-    /// once, from `main`.
+    /// once, from `main`. Helm starts the program again, with no arguments, as a post-renderer; `main` must then get here too.
     pub fn run_with(self, options: &Options) -> ExitCode {
+        if let Some(outcome) = shoal_controllers::chart::post_render_if_asked() {
+            return outcome
+                .inspect_err(|error| eprintln!("error: {error:#}"))
+                .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+        }
         match self.controllers(options) {
             Ok(controllers) => process::run(options, controllers, &self.kinds),
             Err(error) => {

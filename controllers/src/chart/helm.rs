@@ -9,10 +9,17 @@ use serde_json::json;
 use tempfile::TempDir;
 use tokio::{io::AsyncWriteExt, process::Command};
 
+/// The most memory that one Helm may allocate. A chart that renders tenants' values with `tpl` can be made to ask for any
+/// amount, and reaching the container's limit would end the other tenants' Helms too.
+const MEMORY_LIMIT: u64 = 768 << 20;
+/// Go's runtime collects garbage in time to stay under that limit, and starts few threads, whose stacks count towards it.
+const GO_SETTINGS: [(&str, &str); 2] = [("GOMEMLIMIT", "400MiB"), ("GOMAXPROCS", "2")];
+
 /// Helm, with a home of its own that lasts as long as this.
 pub(super) struct Helm {
     home: TempDir,
     deadline: Duration,
+    variables: Vec<(&'static str, PathBuf)>,
 }
 
 impl Helm {
@@ -20,7 +27,12 @@ impl Helm {
     pub(super) fn new(deadline: Duration) -> Result<Self> {
         // It will hold the manager's credentials.
         let home = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir();
-        Ok(Self { home: home.context("cannot make a temporary folder for Helm")?, deadline })
+        Ok(Self { home: home.context("cannot make a temporary folder for Helm")?, deadline, variables: Vec::new() })
+    }
+
+    /// Adds to the environment of its commands.
+    pub(super) fn set_variable(&mut self, name: &'static str, path: PathBuf) {
+        self.variables.push((name, path));
     }
 
     /// Where a file of this name is, to a command.
@@ -73,9 +85,18 @@ impl Helm {
         }
         let homes = ["HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME", "KUBECACHEDIR", "TMPDIR"];
         command.envs(homes.map(|name| (name, self.home.path()))).env("KUBECONFIG", self.path("kubeconfig"));
+        command.envs(GO_SETTINGS).envs(self.variables.iter().cloned());
         command.args(arguments).current_dir(self.home.path()).kill_on_drop(true);
         let child = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn();
         let mut child = child.context("cannot start helm; the manager needs Helm 4 on its PATH")?;
+        // Helm renders nothing until it has read the values, so the limit is in time.
+        #[cfg(target_os = "linux")]
+        if let Some(pid) = child.id().and_then(|pid| pid.try_into().ok()) {
+            let limited = rlimit::prlimit(pid, rlimit::Resource::DATA, Some((MEMORY_LIMIT, MEMORY_LIMIT)), None);
+            if let Err(error) = limited {
+                tracing::warn!(%error, "cannot limit Helm's memory");
+            }
+        }
         let mut stdin = child.stdin.take().context("helm has no standard input")?;
         // It may fail before it reads, and then its complaint says more than the broken pipe.
         let feed = async move { stdin.write_all(input.as_bytes()).await };
@@ -90,6 +111,9 @@ impl Helm {
 fn complaint(stderr: &str, status: std::process::ExitStatus) -> String {
     match format!("\n{stderr}").split_once("\nError: ") {
         Some((_, error)) => error.split_whitespace().collect::<Vec<_>>().join(" "),
+        None if stderr.contains("out of memory") || stderr.contains("cannot allocate memory") => {
+            format!("Helm needs more than its {} MiB of memory for this chart with these values", MEMORY_LIMIT >> 20)
+        }
         None => format!("helm ended with {status}"),
     }
 }

@@ -19,7 +19,7 @@ pub struct Instance {
     pub object: DynamicObject,
     /// The release's newest revision; none before the install.
     pub revision: Option<u32>,
-    /// The manager's own client, which has more rights than the chart.
+    /// The client of the process that runs charts, with its own rights instead of the chart's.
     pub client: Client,
 }
 

@@ -16,7 +16,7 @@ mod shelf;
 pub use async_trait::async_trait;
 use futures::future::BoxFuture;
 pub use hooks::{Hook, Hooks, Instance, Values};
-pub use instance::{at_path, impose};
+pub use instance::{at_path, impose, post_render_if_asked};
 pub use package::package_folder;
 use publish::{Finding, Publish};
 use shelf::Shelf;

@@ -29,12 +29,15 @@ pub(super) struct Seen<'a> {
 pub(super) enum Step<'a> {
     /// Install or upgrade.
     Release(&'a Wanted),
+    /// Install again, after installs that have all failed.
+    Reinstall(&'a Wanted),
     Adopt(&'a Release, &'a Wanted),
     /// Remove the record of a revision whose Helm was cut short.
     Forget(&'a Release),
     /// Record a failure.
     Fail(ReleaseFailure),
-    RollBack(u32),
+    /// Return from a failed revision to the one of this number.
+    RollBack(&'a Release, u32),
     /// Leave the release as it is, and look after its objects. With a verdict, it is not what the object asks for.
     Keep(Option<Verdict>),
     /// Touch nothing.
@@ -42,9 +45,12 @@ pub(super) enum Step<'a> {
 }
 
 pub(super) fn decide<'a>(seen: &Seen<'a>) -> Step<'a> {
+    let never_installed =
+        seen.release.is_some_and(|release| release.has_only_failed) && seen.status.ready_revision.is_none();
     let change = || match (seen.wanted, seen.waits) {
         (Err(why), _) => Step::Keep(Some(Verdict::Waiting(why.clone()))),
         (_, Some(why)) => Step::Keep(Some(Verdict::waiting("Dependency", why))),
+        (Ok(wanted), None) if never_installed => Step::Reinstall(wanted),
         (Ok(wanted), None) => Step::Release(wanted),
     };
     let Some(release) = seen.release.filter(|release| release.info.status != State::Uninstalled) else {
@@ -67,7 +73,7 @@ pub(super) fn decide<'a>(seen: &Seen<'a>) -> Step<'a> {
     }
     if let Some(failure) = standing_failure(seen) {
         return match seen.status.ready_revision {
-            Some(good) if release.revision == failure.revision => Step::RollBack(good),
+            Some(good) if release.revision == failure.revision => Step::RollBack(release, good),
             _ => Step::Keep(Some(after_failure(failure, release))),
         };
     }
@@ -104,7 +110,14 @@ fn after_failure(failure: &ReleaseFailure, release: &Release) -> Verdict {
     };
     let (ReleaseFailure { revision, message, .. }, retry) = (failure, names::RETRY_ANNOTATION);
     let way_out = format!("change the spec, or give the annotation {retry} a new value");
-    Verdict::stalled(reason, format!("revision {revision} failed, {outcome}; {way_out}. The cause: {message}"))
+    let of_rollback = match reason {
+        "RollbackFailed" => format!(" The rollback's cause: {}.", release.info.description),
+        _ => String::new(),
+    };
+    Verdict::stalled(
+        reason,
+        format!("revision {revision} failed, {outcome}; {way_out}.{of_rollback} The cause: {message}"),
+    )
 }
 
 /// A release is taken over only as it is, so that taking it over restarts nothing.
@@ -146,22 +159,23 @@ pub(super) enum Judgement {
     Stands(Verdict),
 }
 
-/// Judges a deployed release that [`Step::Keep`] left with `verdict`.
+/// Judges a deployed release that [`Step::Keep`] left with `verdict`, and whose rollout last `progressed` at that time.
 pub(super) fn judge(
     seen: &Seen,
     release: &Release,
     verdict: Option<Verdict>,
     unready: Option<String>,
+    progressed: Time,
     now: Time,
 ) -> Judgement {
     let (revision, good) = (release.revision, seen.status.ready_revision);
     let is_proven = good == Some(revision);
-    let is_overdue = !is_proven && seen.timeout.after(release.since).is_some_and(|end| end <= now);
+    let is_overdue = !is_proven && seen.timeout.after(progressed).is_some_and(|end| end <= now);
     let Some(why) = unready else {
         let verdict = verdict.unwrap_or_else(|| Verdict::ready("Ready", format!("revision {revision} is ready")));
         return if is_proven { Judgement::Stands(verdict) } else { Judgement::Proven(verdict) };
     };
-    let late = || format!("after {}, {why}", seen.timeout);
+    let late = || format!("after {} without progress, {why}", seen.timeout);
     Judgement::Stands(match (verdict, seen.wanted) {
         (Some(verdict), _) => verdict,
         (None, Ok(wanted)) if is_overdue && good.is_some() => {

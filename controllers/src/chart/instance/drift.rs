@@ -7,6 +7,9 @@ use serde_json::Value;
 use serde_saphyr::options::DuplicateKeyPolicy;
 use shoal_api::{Bytes, Cpu};
 
+/// Helm names the release in this annotation of each of its objects.
+pub(super) const RELEASE_ANNOTATION: &str = "meta.helm.sh/release-name";
+
 /// The objects of a manifest, as Helm applies them.
 pub(super) async fn objects(manifest: &str, release: &str, namespace: &str) -> Result<Vec<Value>> {
     let [manifest, release, namespace] = [manifest, release, namespace].map(str::to_owned);
@@ -14,7 +17,8 @@ pub(super) async fn objects(manifest: &str, release: &str, namespace: &str) -> R
     tokio::task::spawn_blocking(move || parse(&manifest, &release, &namespace)).await?
 }
 
-pub(super) fn parse(manifest: &str, release: &str, namespace: &str) -> Result<Vec<Value>> {
+/// The objects of a manifest, as it has them.
+pub(super) fn read(manifest: &str) -> Result<Vec<Value>> {
     // As Kubernetes reads YAML, to which `defaultMode: 0644` is octal.
     let options = serde_saphyr::options! { duplicate_keys: DuplicateKeyPolicy::LastWins, legacy_octal_numbers: true };
     // The error would quote the manifest, which may hold Secrets.
@@ -24,11 +28,15 @@ pub(super) fn parse(manifest: &str, release: &str, namespace: &str) -> Result<Ve
         Some(Value::Array(items)) => items,
         _ => vec![document],
     });
+    Ok(listed.collect())
+}
+
+pub(super) fn parse(manifest: &str, release: &str, namespace: &str) -> Result<Vec<Value>> {
     let own = |mut object: Value| {
         let metadata = object.get_mut("metadata")?.as_object_mut()?;
         for (map, key, text) in [
             ("labels", "app.kubernetes.io/managed-by", "Helm"),
-            ("annotations", "meta.helm.sh/release-name", release),
+            ("annotations", RELEASE_ANNOTATION, release),
             ("annotations", "meta.helm.sh/release-namespace", namespace),
         ] {
             let map = metadata.entry(map).or_insert(Value::Null);
@@ -39,7 +47,7 @@ pub(super) fn parse(manifest: &str, release: &str, namespace: &str) -> Result<Ve
         object.as_object_mut()?.remove("status");
         Some(object)
     };
-    Ok(listed.filter_map(own).collect())
+    Ok(read(manifest)?.into_iter().filter_map(own).collect())
 }
 
 /// Whether `found` has all that `wanted` sets. What others have added to it is no drift.
@@ -81,6 +89,10 @@ fn is_same_cpu(left: &Value, right: &Value) -> bool {
 
 /// A size such as `1.1Gi` is not a whole number of bytes, and its two spellings may round differently.
 fn is_same_size(left: &Value, right: &Value) -> bool {
-    let read = |size: &Value| size.as_str().map_or_else(|| size.to_string().parse(), Bytes::from_quantity);
-    matches!((read(left), read(right)), (Ok(Bytes(left)), Ok(Bytes(right))) if left.abs_diff(right) <= 1)
+    bytes(left).zip(bytes(right)).is_some_and(|(left, right)| left.abs_diff(right) <= 1)
+}
+
+pub(super) fn bytes(size: &Value) -> Option<u64> {
+    let read = size.as_str().map_or_else(|| size.to_string().parse(), Bytes::from_quantity);
+    read.ok().map(|Bytes(bytes)| bytes)
 }

@@ -2,13 +2,18 @@
 
 mod access;
 mod adoption;
+mod anchor;
 mod decide;
 mod dependencies;
 mod drift;
 mod pass;
+mod post_render;
+mod preserve;
+mod progress;
 mod readiness;
 mod release;
 mod report;
+mod safeguard;
 #[cfg(test)]
 mod tests;
 mod turns;
@@ -19,6 +24,7 @@ use std::{panic::AssertUnwindSafe, pin::pin, sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow};
 use futures::FutureExt;
+pub use post_render::post_render_if_asked;
 pub(super) use readiness::condition;
 pub use values::{at_path, impose};
 

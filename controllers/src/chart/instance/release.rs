@@ -1,28 +1,33 @@
 //! Helm's own record of a release. Reading its Secret costs far less than starting Helm.
 
-use std::io::Read;
+use std::io::{Read, Write};
 
 use anyhow::{Context, Result};
 use base64::{Engine, engine::general_purpose::STANDARD};
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{
-    Api,
-    api::{DeleteParams, ListParams, Patch, PatchParams},
+    Api, ResourceExt,
+    api::{DeleteParams, ListParams, Patch, PatchParams, PostParams},
 };
-use serde::Deserialize;
-use serde_json::json;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, json};
 use shoal_api::{ChartIdentity, Time, names};
 
-use super::access::Access;
+use super::{access::Access, preserve::Preserved, values::impose};
 use crate::{chart::Values, meta::Meta};
 
 /// Label of a revision that Shoal made: the digest of its chart and values, and its number. Helm hands labels on to later
 /// revisions, and the number tells those apart.
 const MADE_LABEL: &str = "shoal.dev/made";
+/// Helm repeats a revision's state in this label.
+const STATUS_LABEL: &str = "status";
+const FAILED: &str = "failed";
+/// The key of a record in its Secret.
+const RECORD_KEY: &str = "release";
 /// The most bytes in a record, once it is unpacked.
 const RECORD_LIMIT: u64 = 16 << 20;
 
-/// The newest revision of a release.
+/// A revision of a release.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub(super) struct Release {
     #[serde(rename = "version")]
@@ -39,6 +44,9 @@ pub(super) struct Release {
     /// The digest of its chart and values, if Shoal made this very revision.
     #[serde(skip)]
     pub(super) made_from: Option<String>,
+    /// Whether this revision and all before it have failed, so that no install has run to its end.
+    #[serde(skip)]
+    pub(super) has_only_failed: bool,
     /// When Helm was done with it.
     #[serde(skip)]
     pub(super) since: Time,
@@ -84,8 +92,26 @@ pub(super) fn selector(name: &str) -> String {
     format!("owner=helm,name={name}")
 }
 
-fn secrets(access: &Access) -> Api<Secret> {
+pub(super) fn secrets(access: &Access) -> Api<Secret> {
     Api::namespaced(access.client.clone(), access.namespace)
+}
+
+/// The cause of a failure is left out, as it could quote the record.
+fn unpack<T: DeserializeOwned>(secret: &Secret) -> Option<T> {
+    let packed = STANDARD.decode(&secret.data.as_ref()?.get(RECORD_KEY)?.0).ok()?;
+    let mut json = Vec::new();
+    flate2::read::GzDecoder::new(packed.as_slice()).take(RECORD_LIMIT).read_to_end(&mut json).ok()?;
+    serde_json::from_slice(&json).ok()
+}
+
+fn pack(record: &Value) -> Result<ByteString> {
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+    packer.write_all(record.to_string().as_bytes())?;
+    Ok(ByteString(STANDARD.encode(packer.finish()?).into_bytes()))
+}
+
+fn unreadable(secret: &str) -> String {
+    format!("Secret {secret} is not a record of Helm's, or is too large")
 }
 
 impl Release {
@@ -95,19 +121,21 @@ impl Release {
         let Some(newest) = all.last() else { return Ok(None) };
         // A rollback takes the labels of the revision that it returns to, which may be from before the adoption.
         let service = all.iter().rev().find_map(|one| one.label(names::CHART_SERVICE_LABEL)).map(Into::into);
-        let secret = secrets(access).get(newest.name()).await?;
-        let release = tokio::task::spawn_blocking(move || Self::read(&secret)).await?;
-        let release =
-            release.with_context(|| format!("Secret {} is not a record of Helm's, or is too large", newest.name()))?;
-        Ok(Some(Self { service, ..release }))
+        let has_only_failed = all.iter().all(|one| one.label(STATUS_LABEL) == Some(FAILED));
+        Ok(Some(Self { service, has_only_failed, ..Self::fetch(access, newest.name()).await? }))
     }
 
-    /// The cause of a failure is left out, as it could quote the record.
+    pub(super) async fn numbered(access: &Access<'_>, name: &str, revision: u32) -> Result<Self> {
+        Self::fetch(access, &format!("sh.helm.release.v1.{name}.v{revision}")).await
+    }
+
+    async fn fetch(access: &Access<'_>, secret: &str) -> Result<Self> {
+        let found = secrets(access).get(secret).await?;
+        tokio::task::spawn_blocking(move || Self::read(&found)).await?.with_context(|| unreadable(secret))
+    }
+
     fn read(secret: &Secret) -> Option<Self> {
-        let packed = STANDARD.decode(&secret.data.as_ref()?.get("release")?.0).ok()?;
-        let mut json = Vec::new();
-        flate2::read::GzDecoder::new(packed.as_slice()).take(RECORD_LIMIT).read_to_end(&mut json).ok()?;
-        let release: Self = serde_json::from_slice(&json).ok()?;
+        let release: Self = unpack(secret)?;
         let made_from =
             secret.label(MADE_LABEL).and_then(|label| label.strip_suffix(&format!("-{}", release.revision)));
         let modified = secret.label("modifiedAt").and_then(|seconds| Time::from_timestamp(seconds.parse().ok()?, 0));
@@ -117,6 +145,39 @@ impl Release {
             secret: secret.name().to_owned(),
             ..release
         })
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        matches!(self.info.status, State::Failed | State::Deployed)
+    }
+
+    /// Rewrites the stored manifest, which is what a rollback applies and an uninstall deletes.
+    pub(super) async fn adjust_manifest(&self, access: &Access<'_>, preserved: Preserved) -> Result<()> {
+        let manifest = self.manifest.clone();
+        let adjusted = tokio::task::spawn_blocking(move || preserved.adjust_manifest(&manifest)).await??;
+        if adjusted == self.manifest {
+            return Ok(());
+        }
+        self.amend(access, json!({"manifest": adjusted}), None).await
+    }
+
+    /// Records the failure of a revision that Helm has left pending.
+    pub(super) async fn mark_failed(&self, access: &Access<'_>, cause: String) -> Result<()> {
+        self.amend(access, json!({"info": {"status": FAILED, "description": cause}}), Some(FAILED)).await
+    }
+
+    /// Lays `fields` over the record, and gives its Secret the label of a new `status`.
+    async fn amend(&self, access: &Access<'_>, fields: Value, status: Option<&'static str>) -> Result<()> {
+        let mut secret = secrets(access).get(&self.secret).await?;
+        let amend = move || {
+            let mut record: Values = unpack(&secret).with_context(|| unreadable(secret.name()))?;
+            impose(&mut record, &serde_json::from_value(fields)?);
+            secret.data.get_or_insert_default().insert(RECORD_KEY.into(), pack(&record.into())?);
+            secret.labels_mut().extend(status.map(|status| (STATUS_LABEL.into(), status.into())));
+            anyhow::Ok(secret)
+        };
+        let amended = tokio::task::spawn_blocking(amend).await??;
+        Ok(secrets(access).replace(&self.secret, &PostParams::default(), &amended).await.map(drop)?)
     }
 
     /// Marks this revision as Shoal's. Nothing that runs is touched.

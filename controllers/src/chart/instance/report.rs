@@ -73,7 +73,6 @@ impl<'a> Report<'a> {
         let after: Vec<&str> = kept.chain((is_held && !self.has_finalizer(FINALIZER)).then_some(FINALIZER)).collect();
         if after != before {
             let patch = json!({"metadata": {"resourceVersion": self.object.resource_version(), "finalizers": after}});
-            self.count_write();
             // The rest stays as it was read, as that is what this pass answers for.
             let now = self.api.patch(self.object.name(), &params(), &Patch::Merge(patch)).await?.metadata;
             (self.object.metadata.finalizers, self.object.metadata.resource_version) =
@@ -112,7 +111,6 @@ impl<'a> Report<'a> {
                 {"op": "test", "path": "/metadata/uid", "value": self.object.id()},
                 {"op": "add", "path": "/status", "value": status},
             ]))?;
-            self.count_write();
             self.api.patch_status(self.object.name(), &params(), &Patch::<()>::Json(patch)).await?;
             self.object.data["status"] = status;
             if old.get(READY).is_none_or(|old| old.reason != verdict.note().reason) {
@@ -140,10 +138,6 @@ impl<'a> Report<'a> {
             uid: self.object.uid(),
         };
         self.outside.journal.publish(ChartController::NAME, &about, kind, note);
-    }
-
-    fn count_write(&self) {
-        self.outside.journal.metrics.writes.with_label_values(&[ChartController::NAME]).inc();
     }
 }
 

@@ -97,10 +97,11 @@ impl Case {
     fn step(&self) -> String {
         match decide(&self.seen()) {
             Step::Release(_) => "release".into(),
+            Step::Reinstall(_) => "reinstall".into(),
             Step::Adopt(..) => "adopt".into(),
             Step::Forget(_) => "forget".into(),
             Step::Fail(failure) => format!("fail {}: {}", failure.revision, failure.message),
-            Step::RollBack(good) => format!("roll back to {good}"),
+            Step::RollBack(_, good) => format!("roll back to {good}"),
             Step::Keep(None) => "settled".into(),
             Step::Keep(Some(verdict)) => format!("keep {}: {}", verdict.note().reason, verdict.note().message),
             Step::Leave(verdict) => format!("leave {}: {}", verdict.note().reason, verdict.note().message),
@@ -112,7 +113,15 @@ impl Case {
 fn each_state_of_a_release_has_its_step() {
     let (new, changed) = (Case::new, || Case::new().asking(json!({"size": 3}), None));
     let waiting = |case: &mut Case| case.waits = Some("Database orders is not ready");
+    let never_installed = || {
+        let failed = new().state(State::Failed).failed().release(|release| release.has_only_failed = true);
+        failed.with(|case| case.status.ready_revision = None)
+    };
     let cases = [
+        (never_installed(), "keep Failed"),
+        (never_installed().asking(json!({"size": 2}), Some("again")), "reinstall"),
+        (never_installed().asking(json!({"size": 3}), None), "reinstall"),
+        (never_installed().asking(json!({"size": 3}), None).release(|one| one.has_only_failed = false), "release"),
         (new(), "settled"),
         (new().with(|case| case.release = None), "release"),
         (new().with(|case| case.release = None).with(waiting), "keep Dependency"),
@@ -163,7 +172,8 @@ fn only_an_upgrade_that_never_came_up_is_rolled_back() {
     ] {
         let case = Case::new().with(|case| case.status.ready_revision = good);
         let (release, now) = (case.release.as_ref().unwrap(), Time::from_timestamp(seconds, 0).unwrap());
-        let judgement: Judgement = judge(&case.seen(), release, None, (!is_ready).then(|| "down".into()), now);
+        let judgement: Judgement =
+            judge(&case.seen(), release, None, (!is_ready).then(|| "down".into()), release.since, now);
         assert!(format!("{judgement:?}").starts_with(wanted), "{good:?} {is_ready} {seconds}: {judgement:?}");
     }
 }
@@ -217,6 +227,13 @@ fn no_global_at_another_depth_beats_an_override() {
 fn helm_gets_characters_that_yaml_would_change_as_escapes() {
     let wanted = wish(json!({"a": "é\u{7f}\u{85}\u{2028}"}), json!({}), None);
     assert_eq!(wanted.as_yaml(), r#"{"a":"é\u007f\u0085\u2028"}"#);
+}
+
+#[test]
+fn large_integers_reach_helm_as_integers() {
+    let asked = json!({"a.b,c=": [{"bytes": 268435456}, [-1000000]], "port": 999999, "text": "268435456", "x": 1.5e9});
+    let flags = wish(asked, json!({}), None).integer_flags();
+    assert_eq!(flags, [r"--set=a\.b\,c\=[0].bytes=268435456", r"--set=a\.b\,c\=[1][0]=-1000000"]);
 }
 
 #[test]

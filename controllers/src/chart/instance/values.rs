@@ -8,6 +8,8 @@ use shoal_api::{ChartIdentity, ChartService};
 use crate::{chart::Values, meta::digest};
 
 const GLOBAL: &str = "global";
+/// The smallest float that Go prints with an exponent.
+const FIRST_WITH_EXPONENT: u64 = 1_000_000;
 
 /// What a release should be made from.
 #[derive(Clone, Debug)]
@@ -37,16 +39,48 @@ impl Wanted {
         Self { chart: chart.clone(), values, digest: of_release, attempt, overridden }
     }
 
-    /// JSON, with those characters escaped that YAML would refuse or take for the end of a line.
     pub(super) fn as_yaml(&self) -> String {
-        let escape = |character| match character {
-            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{fffe}' | '\u{ffff}' => {
-                format!("\\u{:04x}", u32::from(character))
-            }
-            plain => String::from(plain),
-        };
-        json!(self.values).to_string().chars().map(escape).collect()
+        to_yaml(&json!(self.values))
     }
+
+    /// Helm reads every number in a values file as a float, which a template prints as `2.68435456e+08` from a million up.
+    /// Only `--set` gives it an integer, so these flags repeat such values.
+    pub(super) fn integer_flags(&self) -> Vec<String> {
+        let mut flags = Vec::new();
+        self.values.iter().for_each(|(key, value)| find_integers(&escape_key(key), value, &mut flags));
+        flags
+    }
+}
+
+fn find_integers(path: &str, value: &Value, flags: &mut Vec<String>) {
+    match value {
+        Value::Object(fields) => {
+            fields.iter().for_each(|(key, field)| find_integers(&format!("{path}.{}", escape_key(key)), field, flags));
+        }
+        Value::Array(items) => {
+            items.iter().enumerate().for_each(|(index, item)| find_integers(&format!("{path}[{index}]"), item, flags));
+        }
+        _ => {
+            let large = value.as_i64().filter(|integer| integer.unsigned_abs() >= FIRST_WITH_EXPONENT);
+            flags.extend(large.map(|integer| format!("--set={path}={integer}")));
+        }
+    }
+}
+
+/// Keeps `--set` from reading any part of a key as its own syntax.
+fn escape_key(key: &str) -> String {
+    key.chars().flat_map(|next| (!next.is_alphanumeric()).then_some('\\').into_iter().chain([next])).collect()
+}
+
+/// JSON, with those characters escaped that YAML would refuse or take for the end of a line.
+pub(super) fn to_yaml(value: &Value) -> String {
+    let escape = |character| match character {
+        '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{fffe}' | '\u{ffff}' => {
+            format!("\\u{:04x}", u32::from(character))
+        }
+        plain => String::from(plain),
+    };
+    value.to_string().chars().map(escape).collect()
 }
 
 /// Every map of that name, at any depth.

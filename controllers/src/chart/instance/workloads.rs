@@ -3,19 +3,19 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result};
-use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::LabelSelector};
+use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api,
-    api::{DeleteParams, ListParams, Patch, PatchParams},
-    core::Selector,
+    api::{DeleteParams, Patch, PatchParams},
 };
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::{
     access::Access,
     drift,
+    preserve::{Preserved, has_keys},
+    progress::pods_of,
     readiness::{Readiness, readiness},
 };
 use crate::meta::{Meta, controller_of, digest};
@@ -46,6 +46,8 @@ pub(super) struct Inspection {
     pub(super) unready: Option<String>,
     /// The objects that had drifted.
     pub(super) restored: Vec<String>,
+    /// The Deployments, StatefulSets and DaemonSets, as they are now.
+    pub(super) workloads: Vec<Value>,
 }
 
 pub(super) async fn inspect(
@@ -55,16 +57,23 @@ pub(super) async fn inspect(
     manifest: &str,
 ) -> Result<Inspection> {
     let mut inspection = Inspection::default();
-    for wanted in drift::objects(manifest, release, access.namespace).await? {
+    for mut wanted in drift::objects(manifest, release, access.namespace).await? {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let (kind, name) = (text(&wanted["kind"]), text(&wanted["metadata"]["name"]));
         let (api, found) = access.find(&wanted).await?;
         let mut object = json!(found);
+        let mut preserved = Preserved::default();
+        preserved.observe(&object, &wanted);
+        preserved.adjust(&mut wanted);
         let version =
             digest(json!([object["metadata"]["uid"], object["metadata"]["resourceVersion"], wanted]).to_string());
         let differs = object.is_null() || !drift::conforms(&object, &wanted);
         // A Job that has been cleared away must not run again, and one that exists cannot change.
         if kind != "Job" && differs && !settled.0.lock().await.contains(&version) {
+            // What is preserved was decided from this version. A Job may be filling a key right now.
+            if has_keys(&object) {
+                wanted["metadata"]["resourceVersion"] = object["metadata"]["resourceVersion"].clone();
+            }
             match api.patch(&name, &PatchParams::apply(HELM).force(), &Patch::Apply(&wanted)).await {
                 Ok(now) if json!(now.metadata.resource_version) == object["metadata"]["resourceVersion"] => {
                     settled.add(version).await
@@ -93,6 +102,9 @@ pub(super) async fn inspect(
                 delete_abandoned_pods(access, &object).await?;
             }
         }
+        if object["apiVersion"] == "apps/v1" && matches!(kind.as_str(), "Deployment" | "StatefulSet" | "DaemonSet") {
+            inspection.workloads.push(object);
+        }
     }
     Ok(inspection)
 }
@@ -103,8 +115,7 @@ async fn delete_abandoned_pods(access: &Access<'_>, set: &Value) -> Result<()> {
     if set["spec"]["updateStrategy"]["type"] == "OnDelete" {
         return Ok(());
     }
-    let selector = Selector::try_from(LabelSelector::deserialize(&set["spec"]["selector"])?)?;
-    for pod in pods.list(&ListParams::default().labels_from(&selector)).await? {
+    for pod in pods_of(access, set).await? {
         let template = json!(pod.label("controller-revision-hash"));
         let is_abandoned = template != status["updateRevision"] && template != status["currentRevision"];
         let is_its = controller_of(&pod.metadata).is_some_and(|owner| set["metadata"]["uid"] == owner.uid);

@@ -16,6 +16,12 @@ data:
   greeting: {{ required "say something" .Values.greeting | quote }}
   edition: {{ quote .Values.edition }}
   secret: {{ quote .Values.database.secret }}
+  {{- with .Values.bytes }}
+  bytes: "{{ . }}"
+  {{- end }}
+  {{- with .Values.banner }}
+  banner: {{ tpl . $ | quote }}
+  {{- end }}
 ---
 apiVersion: apps/v1
 kind: StatefulSet

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use shoal_e2e::{MANAGER_NAMESPACE, Tenant, ensure_eq, items, text, until};
 use shoal_lab::Run;
 
-const KIND: &str = "Greeter";
+pub const KIND: &str = "Greeter";
 
 fn chart(tenant: &Tenant) -> PathBuf {
     tenant.lab.repository().join("tests/e2e/chart")
@@ -36,7 +36,7 @@ async fn store_chart(tenant: &Tenant, chart: &Path, version: &str) -> Result<Val
 }
 
 /// Publishes the kind with these further fields, and returns the name of its ChartService once that is ready.
-async fn offer(tenant: &Tenant, mut spec: Value) -> Result<String> {
+pub async fn offer(tenant: &Tenant, mut spec: Value) -> Result<String> {
     (spec["group"], spec["kind"], spec["checkInterval"]) = (tenant.group().into(), KIND.into(), "2s".into());
     if spec["chart"].is_null() {
         spec["chart"] = store_chart(tenant, &chart(tenant), "1.0.0").await?;
@@ -46,18 +46,18 @@ async fn offer(tenant: &Tenant, mut spec: Value) -> Result<String> {
     Ok(service)
 }
 
-async fn ask(tenant: &Tenant, name: &str, spec: Value) -> Result<()> {
+pub async fn ask(tenant: &Tenant, name: &str, spec: Value) -> Result<()> {
     tenant.create(KIND, json!({"metadata": {"name": name}, "spec": spec})).await.map(drop)
 }
 
 /// Edits an object's spec, and waits for a condition.
-async fn change(tenant: &Tenant, name: &str, spec: Value, outcome: &str) -> Result<String> {
+pub async fn change(tenant: &Tenant, name: &str, spec: Value, outcome: &str) -> Result<String> {
     tenant.patch(KIND, name, json!({"spec": spec})).await?;
     tenant.await_condition(KIND, name, outcome).await
 }
 
 /// Waits until a key of a release's ConfigMap has this text.
-async fn await_setting(tenant: &Tenant, name: &str, key: &str, wanted: &str) -> Result<()> {
+pub async fn await_setting(tenant: &Tenant, name: &str, key: &str, wanted: &str) -> Result<()> {
     until(&format!("{name}'s {key} is {wanted}"), || async {
         ensure_eq!(tenant.get("ConfigMap", name).await?["data"][key], wanted);
         Ok(())
@@ -66,7 +66,7 @@ async fn await_setting(tenant: &Tenant, name: &str, key: &str, wanted: &str) -> 
 }
 
 /// What `helm list` shows: each release's name, revision, status and chart.
-async fn listed(tenant: &Tenant) -> Result<Vec<String>> {
+pub async fn listed(tenant: &Tenant) -> Result<Vec<String>> {
     let list = tenant.lab.helm(&["list", "--namespace", &tenant.namespace, "--output=json"]).await?;
     let line = |release: &Value| ["name", "revision", "status", "chart"].map(|field| text(&release[field])).join(" ");
     Ok(items(&serde_json::from_str(&list)?).iter().map(line).collect())

@@ -1,13 +1,11 @@
 //! Finds out how a release stands, and takes the step that follows from it.
 
-use std::time::Duration;
+mod changes;
+mod removal;
 
 use anyhow::{Context, Result, anyhow};
 use chrono::Utc;
-use k8s_openapi::{
-    api::core::v1::Namespace, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
-};
-use kube::{Api, Client, runtime::events::EventType};
+use kube::{Client, runtime::events::EventType};
 use serde::Deserialize;
 use shoal_api::{ChartService, InstanceSpec, ReleaseFailure, names};
 use tokio::sync::SemaphorePermit;
@@ -15,16 +13,16 @@ use tokio::sync::SemaphorePermit;
 use super::{
     Next, Workshop,
     access::{Access, client_as},
-    adoption,
+    adoption, anchor,
     decide::{Judgement, Seen, Step, decide, judge, standing_failure},
-    dependencies,
-    release::{self, Release, State},
-    report::{FINALIZER, Report, SDK_FINALIZER},
+    dependencies, progress,
+    release::{Release, State},
+    report::{Report, SDK_FINALIZER},
     values::Wanted,
     workloads,
 };
 use crate::{
-    chart::{Hook, Instance, helm::Helm, shelf::Offer},
+    chart::{Hook, Instance, shelf::Offer},
     meta::Meta,
     runtime::{Note, Verdict},
 };
@@ -33,12 +31,6 @@ use crate::{
 const REFUSED: &str = "Refused";
 /// The condition that lists the values which lost to an override.
 const OVERRIDDEN: &str = "Overridden";
-/// Helm is ended after this many times the ChartService's `timeout`, which each of its hooks has, and this much more.
-const HELM_PATIENCE: (u32, Duration) = (10, Duration::from_secs(60));
-/// The release owns the fields that its chart sets, whoever has edited them.
-const APPLYING: [&str; 2] = ["--server-side=true", "--force-conflicts"];
-/// How many revisions Helm keeps, unless the one to return to is older.
-const HISTORY: u32 = 10;
 
 pub(super) struct Pass<'a> {
     workshop: &'a Workshop,
@@ -92,37 +84,13 @@ impl<'a> Pass<'a> {
         Access::grant(&self.workshop.outside, &self.workshop.kinds, self.service, namespace).await
     }
 
-    async fn remove(&mut self, namespace: &'a str) -> Result<Next> {
-        if !self.report.has_finalizer(FINALIZER) || self.report.is_marked(names::KEEP_ANNOTATION) {
-            return self.let_go().await;
-        }
-        // A namespace takes the release with it. With the definition, nobody has asked for this object to go.
-        let definition = Api::<CustomResourceDefinition>::all(self.client.clone());
-        let is_swept = Api::<Namespace>::all(self.client.clone()).get_metadata(namespace).await?.is_deleting()
-            || definition.get_metadata(&self.service.spec.definition()).await?.is_deleting();
-        if !is_swept {
-            let access = self.access(namespace).await?;
-            let release = Release::newest(&access, self.name).await?;
-            if release.is_some_and(|release| release.service.as_deref() == Some(self.service.name())) {
-                if !self.has_turn {
-                    return Ok(Next::WithTurn);
-                }
-                self.helm(&access, &["uninstall", self.name], "").await.context("cannot uninstall the release")?;
-            }
-        }
-        self.let_go().await
-    }
-
-    async fn let_go(&mut self) -> Result<Next> {
-        self.report.set_finalizers(false, &[SDK_FINALIZER]).await.map(|()| Next::Never)
-    }
-
     async fn serve(&mut self, namespace: &'a str) -> Result<Next> {
         let access = self.access(namespace).await?;
         let release = Release::newest(&access, self.name).await?;
         let own = release.as_ref().filter(|release| {
             release.service.as_deref() == Some(self.service.name()) && release.info.status != State::Uninstalled
         });
+        anchor::ensure(&access, &self.report.object).await?;
         // The earlier operator's finalizer is what allows adoption, so it stays until that is done.
         self.report.set_finalizers(true, if own.is_some() { &[SDK_FINALIZER] } else { &[] }).await?;
         let status = &mut self.report.status;
@@ -148,17 +116,16 @@ impl<'a> Pass<'a> {
         };
 
         let verdict = match decide(&seen) {
-            Step::Release(_) | Step::RollBack(_) if !self.has_turn => return Ok(Next::WithTurn),
-            Step::Release(wanted) => match self.release(&access, &instance, wanted, release.as_ref()).await? {
-                None => return Ok(Next::AtOnce),
-                refusal => refusal,
-            },
-            Step::RollBack(good) => {
-                let (good, history) = (good.to_string(), self.history());
-                let arguments = [&["rollback", self.name, &good, &history], &APPLYING[..]].concat();
-                let outcome = self.helm(&access, &arguments, "").await;
-                let refusal = self.refusal(&access, release.as_ref(), outcome).await?;
-                return refusal.map_or(Ok(Next::AtOnce), |error| Err(error.context("cannot roll back")));
+            Step::Release(_) | Step::Reinstall(_) | Step::RollBack(..) if !self.has_turn => return Ok(Next::WithTurn),
+            step @ (Step::Release(wanted) | Step::Reinstall(wanted)) => {
+                let is_reinstall = matches!(step, Step::Reinstall(_));
+                match self.release(&access, &instance, wanted, release.as_ref(), is_reinstall).await? {
+                    None => return Ok(Next::AtOnce),
+                    refusal => refusal,
+                }
+            }
+            Step::RollBack(failed, good) => {
+                return self.roll_back(&access, failed, good).await.context("cannot roll back").map(|()| Next::AtOnce);
             }
             Step::Adopt(release, wanted) => {
                 let parts = match adoption::parts(&access, self.name, &release.manifest).await {
@@ -225,54 +192,6 @@ impl<'a> Pass<'a> {
         overridden.into_iter().chain(further.unwrap_or_else(|note| vec![("HookFailed", true, note)])).collect()
     }
 
-    /// Installs or upgrades. Returns a verdict if that did not begin.
-    async fn release(
-        &mut self,
-        access: &Access<'_>,
-        instance: &Instance,
-        wanted: &Wanted,
-        before: Option<&Release>,
-    ) -> Result<Option<Verdict>> {
-        if let Err(note) = self.hook("BeforeRelease", self.hooks().before_release(instance)).await {
-            return Ok(Some(Verdict::Waiting(note)));
-        }
-        let revision = before.map_or(1, |before| before.revision.saturating_add(1));
-        // A refusal is tried again at each check, and stays in sight meanwhile.
-        if !self.report.says(REFUSED) {
-            let reason = if instance.revision.is_some() { "Upgrading" } else { "Installing" };
-            self.report.conclude(&Verdict::waiting(reason, format!("Helm is making revision {revision}"))).await?;
-        }
-        let labels =
-            release::labels(self.service.name(), &wanted.digest, revision).map(|(key, text)| format!("{key}={text}"));
-        let upgrade = ["upgrade", self.name, "./chart.tgz", "--install", "--reset-values", "--values=-", "--skip-crds"];
-        let labels = format!("--labels={}", labels.join(","));
-        let history = self.history();
-        let arguments = [&upgrade[..], &APPLYING, &[&labels, &history]].concat();
-        let outcome = self.helm(access, &arguments, &wanted.as_yaml()).await;
-        Ok(self.refusal(access, before, outcome).await?.map(|error| Verdict::stalled(REFUSED, explain(&error))))
-    }
-
-    fn history(&self) -> String {
-        let status = &self.report.status;
-        let since_good = status.revision.zip(status.ready_revision).map_or(0, |(now, good)| now.saturating_sub(good));
-        format!("--history-max={}", since_good.saturating_add(2).max(HISTORY))
-    }
-
-    /// Helm's complaint, if it left no revision that tells of it.
-    async fn refusal(
-        &self,
-        access: &Access<'_>,
-        before: Option<&Release>,
-        outcome: Result<()>,
-    ) -> Result<Option<anyhow::Error>> {
-        let Err(error) = outcome else { return Ok(None) };
-        let after = Release::newest(access, self.name).await?;
-        let has_ended = |after: &Release| matches!(after.info.status, State::Failed | State::Deployed);
-        let is_recorded =
-            after.is_some_and(|after| Some(after.revision) > before.map(|one| one.revision) && has_ended(&after));
-        Ok((!is_recorded).then_some(error))
-    }
-
     async fn fail(&mut self, failure: ReleaseFailure) -> Result<Next> {
         let verdict = Verdict::waiting("Failing", format!("revision {} failed: {}", failure.revision, failure.message));
         self.report.status.failure = Some(failure);
@@ -297,7 +216,11 @@ impl<'a> Pass<'a> {
             self.report.event(EventType::Normal, &Note::new("DriftCorrected", message));
         }
         let is_ready = inspection.unready.is_none();
-        let verdict = match judge(seen, release, verdict, inspection.unready, Utc::now()) {
+        let progressed = match is_ready || seen.status.ready_revision == Some(release.revision) {
+            true => release.since,
+            false => progress::last(access, &inspection.workloads, release.since, seen.timeout).await?,
+        };
+        let verdict = match judge(seen, release, verdict, inspection.unready, progressed, Utc::now()) {
             Judgement::Stands(verdict) => verdict,
             Judgement::Failed(failure) => return self.fail(failure).await,
             Judgement::Proven(verdict) => {
@@ -326,20 +249,6 @@ impl<'a> Pass<'a> {
         let outcome = tokio::time::timeout(timeout.0, call).await;
         let outcome = outcome.unwrap_or_else(|_| Err(anyhow!("the hook did not end within {timeout}")));
         outcome.map_err(|error| Note::new(reason, explain(&error)))
-    }
-
-    /// Runs Helm with the chart's rights.
-    async fn helm(&mut self, access: &Access<'_>, arguments: &[&str], values: &str) -> Result<()> {
-        self.reading = None;
-        let config = self.workshop.outside.config.as_ref().context("the Host was not given its client's Config")?;
-        let timeout = self.service.spec.timeout().0;
-        let helm = Helm::new(timeout.saturating_mul(HELM_PATIENCE.0).saturating_add(HELM_PATIENCE.1))?;
-        helm.log_in(config, &access.user, access.namespace).await?;
-        if let Some(package) = &self.offer.package {
-            helm.put("chart.tgz", &package.archive).await?;
-        }
-        let place = [format!("--namespace={}", access.namespace), format!("--timeout={}s", timeout.as_secs())];
-        helm.run(&[arguments, &[&place[0], &place[1]]].concat(), values).await
     }
 }
 
