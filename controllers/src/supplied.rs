@@ -28,6 +28,7 @@ impl Errand for Read {
     /// `None` if it does not exist.
     type Output = Option<Texts>;
     const DEADLINE: Duration = crate::runtime::CALL_DEADLINE;
+    const READ_ONLY: bool = true;
 
     fn lane(&self) -> &str {
         &self.namespace

@@ -1,7 +1,7 @@
 //! The allocation controller's decisions. A resize is on record before it is sent, so one that is taken back half-way is
 //! undone, wherever the manager crashes.
 
-use std::time::Duration;
+use std::{any::TypeId, time::Duration};
 
 use chrono::SubsecRound;
 use k8s_openapi::api::core::v1::Pod;
@@ -12,7 +12,7 @@ use super::{Observed, resize::Request};
 use crate::{
     meta::Meta,
     pods,
-    runtime::{Actions, Verdict},
+    runtime::{Actions, Errand, Verdict},
     upkeep,
 };
 
@@ -90,14 +90,14 @@ fn send<'a>(
     resize: &Resize,
     now: Time,
     actions: &mut Actions<Member>,
-) -> Option<&'a Option<(String, bool)>> {
+) -> Option<Result<&'a <Request as Errand>::Output, &'a str>> {
     let request =
         Request { namespace: pod.space().into(), pod: pod.name().into(), uid: pod.id().into(), resize: resize.clone() };
-    actions.ask(seen.answers, request, now)?.ok()
+    actions.ask(seen.answers, request, now)
 }
 
 fn is_accepted(seen: &Observed, pod: &Pod, resize: &Resize, now: Time, actions: &mut Actions<Member>) -> bool {
-    send(seen, pod, resize, now, actions).is_some_and(Option::is_none)
+    matches!(send(seen, pod, resize, now, actions), Some(Ok(None)))
 }
 
 /// Why it is not to be had in place, if that is clear yet, and whether that is for lack of room.
@@ -108,11 +108,15 @@ fn judge(
     now: Time,
     actions: &mut Actions<Member>,
 ) -> (Option<String>, bool) {
-    if let Some(Some((why, lacks_room))) = send(seen, pod, resize, now, actions) {
-        return (Some(bounded_message(why.clone())), *lacks_room);
-    }
+    let sent = match send(seen, pod, resize, now, actions) {
+        None => return (None, false),
+        Some(Ok(Some((why, lacks_room)))) => return (Some(bounded_message(why.clone())), *lacks_room),
+        // `suspend` may have held it back for long, and the kubelet's time begins only when it is sent.
+        Some(Ok(None)) => seen.answers.get(&TypeId::of::<Request>()).map_or(resize.since, |answer| answer.at),
+        Some(Err(_)) => resize.since,
+    };
     // A condition may be left from an earlier resize, so it counts only once the kubelet has had its time.
-    if !actions.reached(resize.since + PATIENCE, now) {
+    if !actions.reached(sent + PATIENCE, now) {
         return (None, false);
     }
     let pending = seen.seat.pod_condition("PodResizePending");

@@ -11,7 +11,7 @@ use kube::{
 use serde_json::json;
 use shoal_api::{Amounts, Resize};
 
-use crate::runtime::{CALL_DEADLINE, Errand, Outside};
+use crate::runtime::{Errand, Outside};
 
 #[derive(Debug)]
 pub(crate) struct Request {
@@ -24,7 +24,8 @@ pub(crate) struct Request {
 impl Errand for Request {
     /// The API server's refusal, and whether that is a quota's, which would refuse a new pod too.
     type Output = Option<(String, bool)>;
-    const DEADLINE: Duration = CALL_DEADLINE;
+    /// This includes the wait for the write limit.
+    const DEADLINE: Duration = Duration::from_secs(30);
 
     fn lane(&self) -> &str {
         &self.namespace

@@ -33,6 +33,24 @@ fn memory_goes_only_once_the_engine_can_do_without() {
 }
 
 #[test]
+fn suspend_holds_a_resize_back_and_it_is_done_in_place_afterwards() {
+    let mut cluster = asking("256Mi", 1);
+    cluster.settle();
+    cluster.ask(json!({"suspend": true}));
+    cluster.engine(1, |engine| engine.memory = Some(Bytes::mebi(256)));
+    cluster.settle();
+    cluster.wait(600);
+    cluster.settle();
+    assert_eq!(cluster.resizes, 0);
+
+    cluster.ask(json!({"suspend": false}));
+    cluster.settle();
+    assert_eq!((cluster.resizes, cluster.names::<Operation>().len()), (1, 0));
+    kubelet_applies(&mut cluster, "256Mi");
+    assert_eq!(cluster.ready::<Database>(NAME).reason, "Healthy");
+}
+
+#[test]
 fn a_resize_that_is_taken_back_half_way_is_undone() {
     let mut cluster = asking("1Gi", 1);
     cluster.settle();

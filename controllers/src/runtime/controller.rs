@@ -21,7 +21,7 @@ pub trait Controller: Send + Sync + Sized + 'static {
     /// Whether it runs in every manager replica, without leader election. Each of its writes must then be a
     /// compare-and-swap.
     const EVERY_REPLICA: bool = false;
-    /// Whether a Database's `suspend` holds its writes back.
+    /// Whether a Database's `suspend` holds back its writes, and its errands that are not read-only.
     const SUSPENDABLE: bool = false;
     /// Whether its objects are cluster-wide and concern many databases, so that a change to any wakes it for all.
     const FLEET_WIDE: bool = false;
@@ -193,8 +193,10 @@ impl<C: Controller> Hosted for C {
             (false, Some(ours)) if !held && failure.is_none() => return only(finalizers(&[ours])),
             (false, _) => {
                 let mut actions = C::decide(&self.gather(object, world), now);
-                if C::SUSPENDABLE && !actions.writes.is_empty() && is_suspended(object, world) {
+                let has_changes = !actions.writes.is_empty() || actions.errands.iter().any(|one| !one.is_read_only);
+                if C::SUSPENDABLE && has_changes && is_suspended(object, world) {
                     actions.writes.clear();
+                    actions.errands.retain(|errand| errand.is_read_only);
                     actions.events.clear();
                     actions.verdict =
                         Verdict::waiting("Suspended", "changes wait until the Database's suspend is unset");
@@ -231,7 +233,8 @@ impl<C: Controller> Hosted for C {
     }
 }
 
-/// Whether a Database's `suspend` is in force. It is not while an upgrade has the database stopped, as that would last.
+/// Whether a Database's `suspend` is in force. It is not while an upgrade has the database stopped, as that would last, nor
+/// once the Database is being deleted.
 pub(crate) fn is_suspended(object: &impl Kind, world: &World) -> bool {
     let is_stopped = |formation: &Formation| {
         let order = formation.status.as_ref().and_then(|status| status.operation.as_ref()?.upgrade.as_ref());
@@ -241,7 +244,7 @@ pub(crate) fn is_suspended(object: &impl Kind, world: &World) -> bool {
             .any(|one| one.spec.leader.is_none() || one.spec.fallback().is_some());
         (order.is_some() || formation.spec.upgrade.is_some()) && is_leaderless
     };
-    world.beside::<Database>(object).iter().any(|database| database.spec.suspend)
+    world.beside::<Database>(object).iter().any(|database| database.spec.suspend && !database.is_deleting())
         && !world.beside::<Formation>(object).iter().any(|formation| is_stopped(formation))
 }
 

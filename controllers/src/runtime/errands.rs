@@ -24,7 +24,7 @@ const RETRY: Duration = Duration::from_secs(5);
 /// What an errand can reach.
 #[derive(Clone)]
 pub struct Outside {
-    /// The API server, for what is not cached.
+    /// The API server, for what is not cached. Writes through it wait for the same limit as those of a pass.
     pub client: Client,
     /// The manager's namespace.
     pub namespace: String,
@@ -39,6 +39,8 @@ pub trait Errand: Debug + Send + 'static {
     type Output: Send + Sync + 'static;
     /// How long it may take.
     const DEADLINE: Duration;
+    /// Whether it changes nothing. A Database's `suspend` holds back any other errand, as it does a write.
+    const READ_ONLY: bool = false;
 
     /// What it depends on. Few errands of one lane run at once, and lanes do not wait for each other.
     fn lane(&self) -> &str;
@@ -59,6 +61,7 @@ pub struct Pending {
     /// A digest of it.
     pub question: String,
     pub(super) lane: String,
+    pub(super) is_read_only: bool,
     pub(super) start: Box<dyn FnOnce(Outside) -> BoxFuture<'static, Found> + Send + Sync>,
 }
 
@@ -101,7 +104,7 @@ impl<P: Conditioned> Actions<P> {
                     }
                 })
             };
-            self.errands.push(Pending { topic, question, lane, start: Box::new(start) });
+            self.errands.push(Pending { topic, question, lane, is_read_only: E::READ_ONLY, start: Box::new(start) });
         }
         known.map(|(_, found)| found)
     }

@@ -31,6 +31,7 @@ use super::{
     execute::Writer,
     gate::Gate,
     journal::Journal,
+    limited::limited,
     metrics::{Metrics, Readings},
     runner::Runner,
     worker::{Outcome, STATUS_DELAY, Worker},
@@ -55,7 +56,7 @@ pub struct Host {
     controllers: Vec<Arc<dyn Hosted>>,
     watches: Watches,
     caches: Arc<Caches>,
-    gate: Gate,
+    gate: Arc<Gate>,
     publisher: Shared<BoxFuture<'static, ()>>,
 }
 
@@ -72,7 +73,7 @@ impl Host {
         let caches = Arc::<Caches>::default();
         registry.register(Box::new(Readings { caches: caches.clone(), controllers: controllers.clone() }))?;
         Ok(Self {
-            gate: Gate::new(journal.rush.clone()),
+            gate: Arc::new(Gate::new(journal.rush.clone())),
             outside: Outside { namespace: client.default_namespace().to_owned(), client, config: None, journal },
             controllers,
             watches,
@@ -151,8 +152,11 @@ impl Host {
         let mut queue = pin!(scheduler(stream::select(at_once, timers)));
 
         let mut passes = stream::FuturesUnordered::new();
-        let mut errands = Runner::new(self.outside.clone());
-        let mut companion = controller.accompany(self.outside.clone());
+        let writes = self.outside.journal.metrics.writes.with_label_values(&[controller.name()]);
+        let client = limited(&self.outside.client, self.gate.clone(), writes);
+        let outside = Outside { client, ..self.outside.clone() };
+        let mut errands = Runner::new(outside.clone());
+        let mut companion = controller.accompany(outside.clone());
         let mut running = HashSet::<Key>::new();
         let mut status_due = HashMap::<Key, (Instant, bool)>::new();
         let is_held = |(due, prompt): (Instant, bool), now| !prompt && self.outside.journal.rush.holds(due, now);
@@ -168,7 +172,7 @@ impl Host {
                 if !timeout(LAPSE, leading.wait_for(|leading| *leading)).await.is_ok_and(|back| back.is_ok()) {
                     return ControlFlow::Continue(());
                 }
-                companion = controller.accompany(self.outside.clone());
+                companion = controller.accompany(outside.clone());
             }
             let next = {
                 let is_urgent = controller.every_replica() && self.outside.journal.rush.is_on(Instant::now());

@@ -16,6 +16,7 @@ mod host;
 mod host_tests;
 mod journal;
 mod kinds;
+mod limited;
 mod metrics;
 mod runner;
 mod rush;

@@ -33,7 +33,7 @@ impl Runner {
     }
 
     /// Does nothing while the object has one of this topic under way. It asks again when that has ended.
-    pub(super) fn start(&mut self, key: &Key, uid: &str, Pending { topic, question, lane, start }: Pending) {
+    pub(super) fn start(&mut self, key: &Key, uid: &str, Pending { topic, question, lane, start, .. }: Pending) {
         if self.running.insert((uid.to_owned(), topic), key.clone()).is_some() {
             return;
         }
