@@ -1,13 +1,17 @@
 //! The agent's ports: for the kubelet's probes, the firewall's, and Prometheus.
 
+mod access;
+
 use std::{
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
     sync::Arc,
 };
 
+use access::MetricsAccess;
 use anyhow::{Context, Result};
 use axum::{
     Router,
+    extract::ConnectInfo,
     http::{StatusCode, header::CONTENT_TYPE},
     routing::get,
 };
@@ -20,21 +24,29 @@ use crate::{engine::Steward, metrics::Meter};
 pub(crate) async fn serve_member(
     reports: watch::Receiver<Option<Report>>,
     meter: Arc<Meter<impl Steward>>,
-) -> Result<()> {
+) -> Result<Arc<MetricsAccess>> {
     let is_ready = move || {
         matches!(reports.borrow().as_ref().map(|report| report.activity), Some(Activity::Leading | Activity::Following))
     };
-    let metrics = async move || {
-        let text = meter.render().await.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
+    let access = Arc::<MetricsAccess>::default();
+    let checked = access.clone();
+    let metrics = async move |ConnectInfo(caller): ConnectInfo<SocketAddr>| {
+        if !checked.admits(caller.ip()).await {
+            let caller = caller.ip().to_canonical();
+            return Err((StatusCode::FORBIDDEN, format!("{caller} is not in monitoring.clients of Shoal's chart\n")));
+        }
+        let text = meter.render().await.map_err(|_| (StatusCode::INTERNAL_SERVER_ERROR, String::new()));
         text.map(|text| ([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
     };
-    serve(is_ready, Router::new().route("/metrics", get(metrics))).await
+    serve(is_ready, Router::new().route("/metrics", get(metrics))).await?;
+    Ok(access)
 }
 
 /// Adds `/healthz`, which answers while the agent runs, and `/readyz` to these routes, and serves them.
 pub(crate) async fn serve(is_ready: impl Fn() -> bool + Clone + Send + Sync + 'static, routes: Router) -> Result<()> {
     let ready = async move || if is_ready() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
     let routes = routes.route("/healthz", get(StatusCode::OK)).route("/readyz", get(ready));
+    let routes = routes.into_make_service_with_connect_info::<SocketAddr>();
     tokio::spawn(axum::serve(listen(names::AGENT_PORT).await?, routes).into_future());
     let mut closed = listen(names::CLOSED_PORT).await?;
     tokio::spawn(async move {

@@ -87,7 +87,7 @@ async fn supervise<E: Engine>(mut engine: E, settings: &Settings, children: Chil
     let (reports, uneasy, subject) = (watch::Sender::new(None), watch::Sender::new(false), watch::Sender::new(None));
     let (silence_sender, mut silence) = watch::channel(None);
     let meter = Meter::new(&settings.database, engine.steward(), reports.subscribe());
-    health::serve_member(reports.subscribe(), meter.clone()).await?;
+    let metrics_access = health::serve_member(reports.subscribe(), meter.clone()).await?;
 
     let volume = Path::new(names::VOLUME_DIR);
     let _lock = tokio::select! {
@@ -100,6 +100,7 @@ async fn supervise<E: Engine>(mut engine: E, settings: &Settings, children: Chil
     let mut api = api::connect(client.clone(), settings, reports.subscribe(), uneasy.subscribe());
     space::start(settings.engine, api.clone(), reports.subscribe());
     let (mut level, mut frozen) = (space::level(), space::frozen());
+    metrics_access.follow(api.clone());
     let mut keeper = Keeper::start(settings, client.clone(), api.clone(), &engine)?;
     let is_informed = async {
         keeper.known().await;

@@ -68,6 +68,8 @@ pub struct Settings {
     pub drills_at_once: usize,
     /// The addresses that may connect, beside the pods of its namespace, to a database that has no `allow`.
     pub default_allow: Vec<ipnet::IpNet>,
+    /// Who may read the metrics of members.
+    pub metrics_clients: shoal_api::MetricsClients,
     /// The image that new poolers get. Without one, a Database cannot have a pooler.
     pub pooler_image: Option<String>,
     /// What the chart controller calls for the objects of each ChartService.
@@ -81,6 +83,7 @@ impl Settings {
             agent_image: agent_image.to_owned(),
             drills_at_once: DRILLS_AT_ONCE,
             default_allow: Vec::new(),
+            metrics_clients: Default::default(),
             pooler_image: None,
             hooks: chart::Hooks::default(),
         }
@@ -94,7 +97,7 @@ pub fn all(agent_image: &str) -> Vec<Arc<dyn Hosted>> {
 
 /// Like [`all`], with other settings.
 pub fn all_with(
-    Settings { agent_image, drills_at_once, default_allow, pooler_image, hooks }: Settings,
+    Settings { agent_image, drills_at_once, default_allow, metrics_clients, pooler_image, hooks }: Settings,
 ) -> Vec<Arc<dyn Hosted>> {
     vec![
         Arc::new(database::DatabaseController { agent_image: agent_image.clone(), pooler_image }),
@@ -109,7 +112,7 @@ pub fn all_with(
         Arc::new(backup::BackupController),
         Arc::new(schedule::ScheduleController),
         Arc::new(drill::DrillController { at_once: drills_at_once }),
-        Arc::new(firewall::FirewallController { default_allow }),
+        Arc::new(firewall::FirewallController { default_allow, metrics_clients }),
         Arc::new(user::UserController),
         Arc::new(reconfiguration::ReconfigurationController),
         Arc::new(allocation::AllocationController),

@@ -1,8 +1,9 @@
 //! `status`: one database on one screen, or all of them in one table.
 
 mod assess;
+mod lag;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use assess::{Assessment, assess};
@@ -11,7 +12,7 @@ use kube::{ResourceExt, api::ListParams};
 use serde::Serialize;
 use shoal_api::{
     ARCHIVING, Activity, Conditioned, Database, DatabaseStatus, EarlierArchive, Engine, Member, Operation, READY,
-    StandbyState, names,
+    StandbyState,
 };
 
 use crate::{
@@ -19,9 +20,6 @@ use crate::{
     output::{Format, relative, row, show, time},
     pods::members_of,
 };
-
-/// How long the leader has to say how far behind its replicas are.
-const LAG_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Serialize)]
 struct Summary {
@@ -104,7 +102,7 @@ pub async fn one(cluster: &Cluster, name: &str, format: Option<Format>) -> Resul
     let (members, pods, operations) = tokio::try_join!(members.list(&own), pods, operations.list(&all))?;
     let leader = members.iter().find(|member| Some(member.name_any()) == summary.status.leader);
     let lags = match leader {
-        Some(leader) => lags(cluster, &leader.name_any()).await.unwrap_or_default(),
+        Some(leader) => lag::by_replica(cluster, &leader.name_any()).await.unwrap_or_default(),
         None => BTreeMap::new(),
     };
 
@@ -143,19 +141,6 @@ pub async fn one(cluster: &Cluster, name: &str, format: Option<Format>) -> Resul
 
 fn message(object: &impl Conditioned) -> String {
     object.condition(READY).map(|ready| ready.message.clone()).unwrap_or_default()
-}
-
-/// From the leader's metrics, since what changes all the time is in no status. Not everyone may read those.
-async fn lags(cluster: &Cluster, leader: &str) -> Option<BTreeMap<String, f64>> {
-    let path = format!("/api/v1/namespaces/{}/pods/{leader}:{}/proxy/metrics", cluster.namespace, names::AGENT_PORT);
-    let call = cluster.client.request_text(http::Request::get(path).body(Vec::new()).ok()?);
-    let text = tokio::time::timeout(LAG_PATIENCE, call).await.ok()?.ok()?;
-    let sample = |line: &str| {
-        let (replica, _) =
-            line.strip_prefix("shoal_replica_lag_seconds{")?.split_once("replica=\"")?.1.split_once('"')?;
-        Some((replica.to_owned(), line.rsplit(' ').next()?.parse().ok()?))
-    };
-    Some(text.lines().filter_map(sample).collect())
 }
 
 fn screen(summary: &Summary) -> String {

@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use chrono::{SubsecRound, TimeDelta};
 use k8s_openapi::api::core::v1::Pod;
-use shoal_api::{ENFORCED, Finding, Firewall, Probed, Time, bounded_message, names};
+use serde_json::json;
+use shoal_api::{ENFORCED, Finding, Firewall, METRICS_CLIENTS_ANNOTATION, Probed, Time, bounded_message, names};
 
 use super::{Observed, objects};
 use crate::{
@@ -25,12 +26,17 @@ pub(super) fn decide(seen: &Observed, now: Time) -> Actions<Firewall> {
     let firewall = seen.firewall;
     actions.status.probe = firewall.status.as_ref().and_then(|status| status.probe.clone());
     if seen.roster.is_some() {
-        actions.ensure(seen.policy, objects::policy(firewall, &firewall.spec.peers(seen.default_allow)));
+        let (clients, scrapers) =
+            (firewall.spec.peers(seen.default_allow), seen.metrics_clients.peers(firewall.name()));
+        actions.ensure(seen.policy, objects::policy(firewall, &clients, &scrapers));
     }
     let verdict = match actions.writes.is_empty() {
         true => Verdict::ready("Written", format!("NetworkPolicy {} has its rules", objects::policy_name(firewall))),
         false => Verdict::waiting("Writing", "writing the NetworkPolicy"),
     };
+    if let Some(roster) = &seen.roster {
+        name_metrics_clients(seen, roster, &mut actions);
+    }
     if let Some((roster, database)) = seen.roster.as_ref().zip(seen.database.filter(|_| seen.policy.is_some())) {
         probe(seen, roster, database.annotation(names::PROBE_ANNOTATION).map(meta::digest), now, &mut actions);
     }
@@ -38,6 +44,17 @@ pub(super) fn decide(seen: &Observed, now: Time) -> Actions<Firewall> {
         (ENFORCED, last.finding == Finding::Closed, Note::new(&format!("{:?}", last.finding), &last.message))
     }));
     actions.conclude(verdict)
+}
+
+/// Tells each agent who may read its metrics, since the cluster may enforce no firewall.
+fn name_metrics_clients(seen: &Observed, roster: &Roster, actions: &mut Actions<Firewall>) {
+    const NOBODY: &str = "[]";
+    let wanted = seen.metrics_clients.annotation().unwrap_or(NOBODY.into());
+    for member in roster.seats.iter().map(|seat| seat.member).filter(|member| !member.is_deleting()) {
+        if member.annotation(METRICS_CLIENTS_ANNOTATION).unwrap_or(NOBODY) != wanted {
+            actions.apply(member, json!({"metadata": {"annotations": {METRICS_CLIENTS_ANNOTATION: wanted}}}));
+        }
+    }
 }
 
 /// Probes when members reach a new node, when asked, and daily. A bad finding is checked again ever more seldom.

@@ -7,7 +7,7 @@ mod tests;
 
 use ipnet::IpNet;
 use k8s_openapi::api::{core::v1::Pod, networking::v1::NetworkPolicy};
-use shoal_api::{Database, Firewall, FirewallStatus, Time};
+use shoal_api::{Database, Firewall, FirewallStatus, MetricsClients, Time};
 
 use crate::{
     meta::Meta,
@@ -19,12 +19,15 @@ use crate::{
 pub struct FirewallController {
     /// The addresses that may connect, beside the pods of its namespace, to a database that has no `allow`.
     pub default_allow: Vec<IpNet>,
+    /// Who may read the members' metrics.
+    pub metrics_clients: MetricsClients,
 }
 
 /// What the firewall controller decides from.
 pub struct Observed<'a> {
     firewall: &'a Firewall,
     default_allow: &'a [IpNet],
+    metrics_clients: &'a MetricsClients,
     /// `None` once the database is being deleted.
     roster: Option<Roster<'a>>,
     database: Option<&'a Database>,
@@ -45,6 +48,7 @@ impl Controller for FirewallController {
         Observed {
             firewall,
             default_allow: &self.default_allow,
+            metrics_clients: &self.metrics_clients,
             roster: Roster::around(firewall, world),
             database: world.named::<Database>(firewall, firewall.name()).filter(|database| !database.is_deleting()),
             policy: world.child(firewall, &objects::policy_name(firewall)),

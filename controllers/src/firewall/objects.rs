@@ -29,8 +29,9 @@ pub(super) fn probe_name(firewall: &Firewall) -> String {
     format!("{}-probe", firewall.name())
 }
 
-/// The members reach each other and everyone reaches the agent's port, whatever `peers` are.
-pub(super) fn policy(firewall: &Firewall, peers: &[Peer]) -> NetworkPolicy {
+/// Admits `clients` to the engine's port, `scrapers` to the agent's, and the members to both. The kubelet needs no rule, since
+/// a NetworkPolicy never blocks a pod's own node.
+pub(super) fn policy(firewall: &Firewall, clients: &[Peer], scrapers: &[Peer]) -> NetworkPolicy {
     let members = LabelSelector {
         match_labels: Some([(names::DATABASE_LABEL.into(), firewall.name().into())].into()),
         match_expressions: None,
@@ -49,19 +50,18 @@ pub(super) fn policy(firewall: &Firewall, peers: &[Peer]) -> NetworkPolicy {
         pod_selector: peer.pod_selector.as_ref().map(selector),
     };
     let each_other = NetworkPolicyPeer { pod_selector: Some(members.clone()), ..Default::default() };
-    let rule = |port: u16, from| NetworkPolicyIngressRule {
-        from,
+    let rule = |port: u16, peers: &[Peer]| NetworkPolicyIngressRule {
+        from: Some([each_other.clone()].into_iter().chain(peers.iter().map(peer)).collect()),
         ports: Some(vec![NetworkPolicyPort {
             port: Some(IntOrString::Int(port.into())),
             protocol: Some("TCP".into()),
             end_port: None,
         }]),
     };
-    let clients = [each_other].into_iter().chain(peers.iter().map(peer)).collect();
     let spec = NetworkPolicySpec {
         pod_selector: Some(members),
         policy_types: Some(vec!["Ingress".into()]),
-        ingress: Some(vec![rule(firewall.spec.port, Some(clients)), rule(names::AGENT_PORT, None)]),
+        ingress: Some(vec![rule(firewall.spec.port, clients), rule(names::AGENT_PORT, scrapers)]),
         egress: None,
     };
     NetworkPolicy { metadata: meta::child(firewall, policy_name(firewall)), spec: Some(spec) }

@@ -15,6 +15,7 @@ fn enforced(cluster: &Cluster) -> &str {
 fn allow_reaches_the_policy_the_engine_and_the_load_balancer() {
     let mut cluster = Cluster::healthy(1);
     let members = json!({"podSelector": {"matchLabels": {"shoal.dev/database": NAME}}});
+    let probe = json!({"podSelector": {"matchLabels": {"shoal.dev/probes": NAME}}});
     for (allow, peers, ranges, hosts) in [
         (json!(null), json!([members, {"podSelector": {}}]), json!(["192.0.2.0/32"]), json!(null)),
         (json!([]), json!([members]), json!(["192.0.2.0/32"]), json!([])),
@@ -35,7 +36,7 @@ fn allow_reaches_the_policy_the_engine_and_the_load_balancer() {
         cluster.settle();
         let rules = to_value(cluster.get::<NetworkPolicy>("orders-firewall")).unwrap()["spec"]["ingress"].take();
         assert_eq!(rules[0]["from"], peers);
-        assert_eq!(rules[1], json!({"ports": [{"port": 8009, "protocol": "TCP"}]}));
+        assert_eq!(rules[1], json!({"from": [members, probe], "ports": [{"port": 8009, "protocol": "TCP"}]}));
         assert_eq!(to_value(cluster.get::<Service>("orders-rw")).unwrap()["spec"]["loadBalancerSourceRanges"], ranges);
         assert_eq!(json!(cluster.get::<Member>("orders-1").spec.setup.hosts), hosts);
     }

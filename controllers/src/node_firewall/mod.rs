@@ -15,7 +15,7 @@ use k8s_openapi::api::core::v1::{Namespace, Pod, PodSpec, PodStatus};
 use kube::Client;
 pub use ruleset::REMOVAL;
 use ruleset::{Seen, ruleset};
-use shoal_api::Firewall;
+use shoal_api::{Firewall, MetricsClients};
 use tokio::{io::AsyncWriteExt, process::Command, sync::Notify, time::Instant};
 
 use crate::node::follow;
@@ -26,7 +26,7 @@ const GATHER: Duration = Duration::from_millis(20);
 const REFRESH: Duration = Duration::from_secs(30);
 
 /// Runs until dropped, or until nft cannot be used.
-pub async fn run(client: Client, node: &str, default_allow: &[IpNet]) -> Result<()> {
+pub async fn run(client: Client, node: &str, default_allow: &[IpNet], metrics_clients: &MetricsClients) -> Result<()> {
     let (pods, pod_events) = follow::<Pod>(&client, "", trim_pod);
     let (namespaces, namespace_events) = follow::<Namespace>(&client, "", |_| {});
     let (firewalls, firewall_events) = follow::<Firewall>(&client, "", |_| {});
@@ -39,8 +39,14 @@ pub async fn run(client: Client, node: &str, default_allow: &[IpNet]) -> Result<
         let (mut written, mut written_at) = (String::new(), Instant::now());
         loop {
             let (pods, namespaces, firewalls) = (pods.state(), namespaces.state(), firewalls.state());
-            let wanted =
-                ruleset(&Seen { node, default_allow, pods: &pods, namespaces: &namespaces, firewalls: &firewalls });
+            let wanted = ruleset(&Seen {
+                node,
+                default_allow,
+                metrics_clients,
+                pods: &pods,
+                namespaces: &namespaces,
+                firewalls: &firewalls,
+            });
             if wanted != written || written_at.elapsed() >= REFRESH {
                 nft(&wanted).await?;
                 (written, written_at) = (wanted, Instant::now());

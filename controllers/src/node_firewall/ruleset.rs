@@ -9,7 +9,7 @@ use std::{
 use ipnet::IpNet;
 use k8s_openapi::api::core::v1::{Namespace, Pod};
 use kube::{ResourceExt, core::SelectorExt};
-use shoal_api::{Firewall, Selector, names};
+use shoal_api::{Firewall, MetricsClients, Peer, Selector, names};
 
 use crate::meta::Meta;
 
@@ -22,6 +22,8 @@ pub struct Seen<'a> {
     pub node: &'a str,
     /// The addresses that may connect to a database that has no `allow`.
     pub default_allow: &'a [IpNet],
+    /// Who may read the members' metrics.
+    pub metrics_clients: &'a MetricsClients,
     /// Every pod of the cluster.
     pub pods: &'a [Arc<Pod>],
     /// Every namespace.
@@ -60,24 +62,36 @@ pub fn ruleset(seen: &Seen) -> String {
         if guarded.is_empty() {
             continue;
         }
-        let mut allowed: Vec<IpNet> = members().flat_map(addresses).collect();
-        for peer in firewall.spec.peers(seen.default_allow) {
-            if peer.cidr.is_some() {
-                allowed.extend(peer.range());
-                continue;
-            }
-            let spaces: Vec<&str> = match peer.namespace_selector.as_ref().map(Selector::to_kube) {
-                Some(selector) => {
-                    seen.namespaces.iter().filter(|one| selector.matches(one.labels())).map(|one| one.name()).collect()
+        let admitted = |peers: Vec<Peer>| {
+            let mut allowed: Vec<IpNet> = members().flat_map(addresses).collect();
+            for peer in peers {
+                if peer.cidr.is_some() {
+                    allowed.extend(peer.range());
+                    continue;
                 }
-                None => vec![firewall.space()],
-            };
-            let selector = peer.pod_selector.unwrap_or_default().to_kube();
-            allowed.extend(
-                spaces.into_iter().flat_map(within).filter(|pod| selector.matches(pod.labels())).flat_map(addresses),
-            );
-        }
-        rules.extend(guard(&guarded, &allowed, firewall.spec.port));
+                let spaces: Vec<&str> = match peer.namespace_selector.as_ref().map(Selector::to_kube) {
+                    Some(selector) => seen
+                        .namespaces
+                        .iter()
+                        .filter(|one| selector.matches(one.labels()))
+                        .map(|one| one.name())
+                        .collect(),
+                    None => vec![firewall.space()],
+                };
+                let selector = peer.pod_selector.unwrap_or_default().to_kube();
+                allowed.extend(
+                    spaces
+                        .into_iter()
+                        .flat_map(within)
+                        .filter(|pod| selector.matches(pod.labels()))
+                        .flat_map(addresses),
+                );
+            }
+            allowed
+        };
+        let (clients, scrapers) =
+            (admitted(firewall.spec.peers(seen.default_allow)), admitted(seen.metrics_clients.peers(firewall.name())));
+        rules.extend(guard(&guarded, &clients, &scrapers, firewall.spec.port));
     }
     format!(
         "{REMOVAL}table inet shoal {{\n chain forward {{\n  type filter hook forward priority filter - 1; policy accept;\n  \
@@ -86,18 +100,24 @@ pub fn ruleset(seen: &Seen) -> String {
     )
 }
 
-/// The rules of one database, for each address family that it has here.
-fn guard(guarded: &Vec<IpNet>, allowed: &Vec<IpNet>, port: u16) -> impl Iterator<Item = String> + use<> {
-    let (guarded, allowed) = (IpNet::aggregate(guarded), IpNet::aggregate(allowed));
+/// The rules of one database, for each address family that it has here. The kubelet's probes are not forwarded, so they pass.
+fn guard(
+    guarded: &Vec<IpNet>,
+    clients: &Vec<IpNet>,
+    scrapers: &Vec<IpNet>,
+    port: u16,
+) -> impl Iterator<Item = String> + use<> {
+    let [guarded, clients, scrapers] = [guarded, clients, scrapers].map(IpNet::aggregate);
     [("ip", false), ("ip6", true)].into_iter().filter_map(move |(family, is_v6)| {
         let set = |ranges: &[IpNet]| {
-            let own: Vec<String> = ranges.iter().filter(|range| range.addr().is_ipv6() == is_v6).map(ToString::to_string).collect();
+            let own: Vec<String> =
+                ranges.iter().filter(|range| range.addr().is_ipv6() == is_v6).map(ToString::to_string).collect();
             (!own.is_empty()).then(|| format!("{{ {} }}", own.join(", ")))
         };
-        // The members themselves are allowed, so neither set is empty without the other.
-        let (to, from, closed) = (set(&guarded)?, set(&allowed)?, names::CLOSED_PORT);
-        Some(format!(
-            "  {family} daddr {to} tcp dport {port} {family} saddr != {from} drop\n  {family} daddr {to} tcp dport {closed} drop\n"
-        ))
+        // The members themselves are admitted, so no set is empty without the others.
+        let to_port = format!("  {family} daddr {} tcp dport", set(&guarded)?);
+        let only = |port: u16, from| Some(format!("{to_port} {port} {family} saddr != {} drop\n", set(from)?));
+        let closed = format!("{to_port} {} drop\n", names::CLOSED_PORT);
+        Some([only(port, &clients)?, only(names::AGENT_PORT, &scrapers)?, closed].concat())
     })
 }

@@ -59,11 +59,6 @@ async fn only_those_in_allow_can_connect(tenant: &Tenant) -> Result<()> {
         ensure_eq!(db.uids("Pod").await?, pods);
         db.delete_pod(&replica).await?;
         db.await_answer(&replica, "table kept", "through").await?;
-        far.shell(
-            r#"(printf 'GET /healthz HTTP/1.0\r\n\r\n'; sleep 1) | nc -w 5 "$0" 8009 | grep 200"#,
-            &[&db.address(&leader).await?.to_string()],
-        )
-        .await?;
 
         // The engine has rules of its own where `allow` has only addresses.
         db.edit(json!({"allow": [{"cidr": format!("{HUB}/32")}, {"cidr": "2001:db8::/32"}]})).await?;
@@ -79,7 +74,7 @@ async fn only_those_in_allow_can_connect(tenant: &Tenant) -> Result<()> {
         let port = |port: u16| json!([{"port": port, "protocol": "TCP"}]);
         until("the NetworkPolicy says the same", || async {
             let rules = tenant.get("NetworkPolicy", "orders-firewall").await?["spec"]["ingress"].take();
-            ensure_eq!(rules, json!([{"from": peers, "ports": port(5432)}, {"ports": port(8009)}]));
+            ensure_eq!((&rules[0], &rules[1]["ports"]), (&json!({"from": peers, "ports": port(5432)}), &port(8009)));
             Ok(())
         })
         .await?;
