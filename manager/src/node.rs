@@ -24,7 +24,7 @@ pub(crate) async fn serve(options: &Options, node: &str) -> Result<()> {
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
-        failed = node_firewall::run(client.clone(), node, &options.default_allow), if runs("node-firewall") => return failed,
+        failed = node_firewall::run(client.clone(), node, &options.default_allow, &options.metrics_clients), if runs("node-firewall") => return failed,
         failed = node_cgroup::run(client.clone(), node), if runs("node-cgroup") => return failed,
     }
     let namespace = options.namespace.as_deref().unwrap_or(client.default_namespace());

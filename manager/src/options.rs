@@ -13,6 +13,9 @@ pub struct Options {
     /// The controllers to run, separated by commas; all of them when left out
     #[arg(long, env = "SHOAL_CONTROLLERS", value_delimiter = ',', value_name = "NAMES")]
     pub controllers: Vec<String>,
+    /// The controllers that another process runs, separated by commas. Leaving these out does not change the Lease's name
+    #[arg(long, value_delimiter = ',', value_name = "NAMES")]
+    pub without: Vec<String>,
     /// The agent's image for new databases whose Release names none
     #[arg(long, env = "SHOAL_AGENT_IMAGE", default_value = AGENT_IMAGE, value_name = "IMAGE")]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
@@ -23,11 +26,14 @@ pub struct Options {
     /// Address ranges that may connect, beside the pods of its namespace, to a database that has no `allow`
     #[arg(long, env = "SHOAL_DEFAULT_ALLOW", value_delimiter = ',', value_name = "RANGES", value_parser = shoal_api::parse_range)]
     pub default_allow: Vec<ipnet::IpNet>,
+    /// Who may read the metrics of members and of this process, beside localhost: a JSON list. An entry has `cidr`, or else `namespace`, `podLabels`, and the name of a headless `service` that selects those pods
+    #[arg(long, env = "SHOAL_METRICS_CLIENTS", default_value = "[]", value_name = "JSON")]
+    pub metrics_clients: shoal_api::MetricsClients,
     /// The image, with PgBouncer, that new poolers get
     #[arg(long, env = "SHOAL_POOLER_IMAGE", value_name = "IMAGE", value_parser = NonEmptyStringValueParser::new())]
     pub pooler_image: Option<String>,
     /// Which controllers to run with --node
-    #[arg(long, value_delimiter = ',', default_value = "node-firewall", value_parser = ["node-firewall", "node-cgroup"], value_name = "NAMES")]
+    #[arg(long, value_delimiter = ',', default_value = "node-firewall", value_parser = ["node-firewall", "node-cgroup", "node-reset"], value_name = "NAMES")]
     pub node_controllers: Vec<String>,
     /// Runs the controllers of this node, and no others
     #[arg(long, env = "SHOAL_NODE", value_parser = NonEmptyStringValueParser::new(), conflicts_with = "controllers")]
@@ -54,6 +60,7 @@ impl Options {
     pub fn settings(&self) -> shoal_controllers::Settings {
         let mut settings = shoal_controllers::Settings::new(&self.agent_image);
         (settings.drills_at_once, settings.default_allow) = (self.drills_at_once, self.default_allow.clone());
+        settings.metrics_clients = self.metrics_clients.clone();
         settings.pooler_image.clone_from(&self.pooler_image);
         settings
     }

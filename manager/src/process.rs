@@ -20,7 +20,7 @@ use crate::{Options, checks, client, election::Candidate, http, logs, node, sele
 const WORKER_THREADS: usize = 2;
 
 pub(crate) fn run(options: &Options, available: Vec<Arc<dyn Hosted>>, kinds: &[CustomResourceDefinition]) -> ExitCode {
-    let selection = Selection::new(available, &options.controllers);
+    let selection = Selection::new(available, &options.controllers).and_then(|chosen| chosen.without(&options.without));
     let selection = match logs::init(&options.log_level).and(selection) {
         Ok(selection) => selection,
         Err(error) => {
@@ -47,11 +47,9 @@ pub(crate) fn run(options: &Options, available: Vec<Arc<dyn Hosted>>, kinds: &[C
     }
 }
 
-async fn serve(
-    options: &Options,
-    Selection { controllers, lease }: Selection,
-    kinds: &[CustomResourceDefinition],
-) -> Result<()> {
+async fn serve(options: &Options, selection: Selection, kinds: &[CustomResourceDefinition]) -> Result<()> {
+    let runs_only_charts = selection.runs_only_charts();
+    let Selection { controllers, lease } = selection;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let (client, config) = client::connect(options).await?;
     let listener = TcpListener::bind(options.listen).await;
@@ -65,7 +63,10 @@ async fn serve(
 
     let registry = Registry::new();
     let gauge = IntGauge::new("shoal_leader", "1 while this process holds the manager's Lease, and 0 otherwise")?;
-    registry.register(Box::new(gauge.clone()))?;
+    // The alert for a missing manager must fire even while the process for charts holds its own Lease.
+    if !runs_only_charts {
+        registry.register(Box::new(gauge.clone()))?;
+    }
     let host = Arc::new(
         Host::new(client.clone(), controllers, &identity, &registry)?.in_namespace(namespace).with_config(config),
     );
@@ -90,7 +91,7 @@ async fn serve(
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
         failed = work => failed,
-        ended = http::serve(listener, host.clone(), registry) => {
+        ended = http::serve(listener, host.clone(), registry, options.metrics_clients.clone()) => {
             Err(ended.map_or_else(anyhow::Error::from, |()| anyhow!("the health endpoint has stopped")))
         }
         never = campaign => match never {},

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
-use shoal_controllers::runtime::Hosted;
+use anyhow::{Result, bail, ensure};
+use shoal_controllers::{
+    chart::ChartController,
+    runtime::{Controller, Hosted},
+};
 
 const LEASE: &str = "shoal-manager";
 
@@ -31,6 +34,21 @@ impl Selection {
             chosen => Some(format!("{LEASE}-{}", chosen.join("-"))),
         };
         Ok(Self { controllers, lease })
+    }
+
+    /// Leaves controllers to another process. The Lease keeps its name, so that during an upgrade this process and one that
+    /// still runs them do not both lead.
+    pub(crate) fn without(mut self, names: &[String]) -> Result<Self> {
+        for name in names {
+            let found = self.controllers.extract_if(.., |one| one.name().eq_ignore_ascii_case(name.trim())).count();
+            ensure!(found > 0, "--without: {name:?} is not among the controllers of this process");
+        }
+        self.lease.take_if(|_| elected(&self.controllers).is_empty());
+        Ok(self)
+    }
+
+    pub(crate) fn runs_only_charts(&self) -> bool {
+        matches!(&self.controllers[..], [only] if only.name() == ChartController::NAME)
     }
 }
 
@@ -63,6 +81,20 @@ mod tests {
             let selection = select(names).unwrap();
             assert_eq!((selection.controllers.len(), selection.lease.as_deref()), (count, lease), "{names:?}");
         }
+    }
+
+    #[test]
+    fn a_controller_that_is_left_to_another_process_does_not_change_the_lease() {
+        for (names, lease) in [
+            (&[][..], Some("shoal-manager")),
+            (&["chart", "member"], Some("shoal-manager-chart-member")),
+            (&["chart", "routing"], None),
+        ] {
+            let selection = select(names).unwrap().without(&["chart".into()]).unwrap();
+            assert!(selection.controllers.iter().all(|controller| controller.name() != "chart"));
+            assert_eq!(selection.lease.as_deref(), lease, "{names:?}");
+        }
+        assert!(select(&[]).unwrap().without(&["chrat".into()]).is_err());
     }
 
     #[test]

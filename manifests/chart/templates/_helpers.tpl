@@ -27,8 +27,11 @@ annotations:
 
 {{/* Where a catalog Plan's databases are backed up. */}}
 {{- define "shoal.catalog.store" -}}
+{{- if not (or .Values.catalog.objectStore .Values.catalog.allowNoBackups) }}
+{{- fail "choose where the catalog's databases are backed up. With --set catalog.objectStore=backups, new databases wait until you have published the ObjectStore of that name. With --set catalog.allowNoBackups=true, they run without backups while there is none" }}
+{{- end -}}
 objectStore: {{ .Values.catalog.objectStore | default "backups" | quote }}
-objectStoreOptional: {{ empty .Values.catalog.objectStore }}
+objectStoreOptional: {{ .Values.catalog.allowNoBackups | default false }}
 {{- with .Values.catalog.onExistingArchive }}
 onExistingArchive: {{ quote . }}
 {{- end }}
@@ -39,6 +42,14 @@ onExistingArchive: {{ quote . }}
 - {{ print "--log-level=" (.Values.manager.logLevel | default "info") | quote }}
 {{- with .Values.manager.defaultAllow }}
 - {{ print "--default-allow=" (join "," .) | quote }}
+{{- end }}
+{{- $clients := list }}
+{{- range $index, $client := (.Values.monitoring).clients }}
+{{- $service := dict "service" (print "shoal-metrics-client-" $index) }}
+{{- $clients = append $clients (ternary $client (merge $service $client) (hasKey $client "cidr")) }}
+{{- end }}
+{{- with $clients }}
+- {{ print "--metrics-clients=" (toJson .) | quote }}
 {{- end }}
 {{- end }}
 
@@ -60,14 +71,40 @@ securityContext:
 
 {{/* What their containers share. */}}
 {{- define "shoal.manager.container" -}}
-image: {{ .Values.manager.image | default (print "shoal-manager:" .Chart.AppVersion) | quote }}
+{{ include "shoal.container" . }}
 {{- with .Values.manager.resources }}
 resources:
   {{- toYaml . | nindent 2 }}
 {{- end }}
+{{- end }}
+
+{{/* The same without resources, for the container that runs charts. */}}
+{{- define "shoal.container" -}}
+image: {{ .Values.manager.image | default (print "shoal-manager:" .Chart.AppVersion) | quote }}
 terminationMessagePolicy: FallbackToLogsOnError
 securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
+{{- end }}
+
+{{/* The port and the probes of a container that runs controllers. */}}
+{{- define "shoal.manager.probes" -}}
+ports:
+  - {name: http, containerPort: 8080}
+readinessProbe:
+  httpGet: {path: /readyz, port: http}
+  periodSeconds: 2
+  timeoutSeconds: 2
+livenessProbe:
+  httpGet: {path: /healthz, port: http}
+  periodSeconds: 5
+  timeoutSeconds: 5
+  failureThreshold: 4
+{{- end }}
+
+{{/* Not empty if this release runs the chart controller. */}}
+{{- define "shoal.charts.enabled" -}}
+{{- $chosen := .Values.manager.controllers | default (list "chart") | join "," | lower | nospace | splitList "," }}
+{{- if and (ne (toString (.Values.charts).enabled) "false") (has "chart" $chosen) }}true{{ end }}
 {{- end }}

@@ -43,6 +43,9 @@ spec:
             {{- with .Values.manager.controllers }}
             - {{ print "--controllers=" (join "," .) | quote }}
             {{- end }}
+            {{- if include "shoal.charts.enabled" . }}
+            - --without=chart
+            {{- end }}
             {{- if not (kindIs "invalid" .Values.manager.drillsAtOnce) }}
             - {{ print "--drills-at-once=" (int .Values.manager.drillsAtOnce) | quote }}
             {{- end }}
@@ -59,14 +62,4 @@ spec:
             {{- end }}
           volumeMounts:
             - {name: helm, mountPath: /tmp}
-          ports:
-            - {name: http, containerPort: 8080}
-          readinessProbe:
-            httpGet: {path: /readyz, port: http}
-            periodSeconds: 2
-            timeoutSeconds: 2
-          livenessProbe:
-            httpGet: {path: /healthz, port: http}
-            periodSeconds: 5
-            timeoutSeconds: 5
-            failureThreshold: 4
+          {{- include "shoal.manager.probes" . | nindent 10 }}

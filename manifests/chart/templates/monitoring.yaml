@@ -1,13 +1,30 @@
 {{- $monitoring := .Values.monitoring | default dict }}
 {{- $labels := merge (include "shoal.labels" . | fromYaml) ($monitoring.labels | default dict) }}
+{{- range $index, $client := $monitoring.clients }}
+{{- if .namespace }}
+# Agents and managers look this name up to tell whether a caller is one of these pods.
+apiVersion: v1
+kind: Service
+metadata: {{ dict "name" (print "shoal-metrics-client-" $index) "namespace" .namespace "labels" (include "shoal.labels" $ | fromYaml) | toJson }}
+spec:
+  clusterIP: None
+  ipFamilyPolicy: PreferDualStack
+  publishNotReadyAddresses: true
+  selector: {{ toJson .podLabels }}
+---
+{{- end }}
+{{- end }}
 {{- if $monitoring.enabled }}
+{{- if not $monitoring.clients }}
+{{- fail "monitoring.enabled needs monitoring.clients, or Prometheus may not read the metrics. For example: --set-json 'monitoring.clients=[{\"namespace\": \"monitoring\", \"podLabels\": {\"app.kubernetes.io/name\": \"prometheus\"}}]'" }}
+{{- end }}
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata: {{ dict "name" "shoal-manager" "namespace" .Release.Namespace "labels" $labels | toJson }}
 spec:
   selector:
-    matchLabels:
-      {{- include "shoal.manager.selector" . | nindent 6 }}
+    matchExpressions:
+      - {key: app.kubernetes.io/name, operator: In, values: [shoal-manager, shoal-charts]}
   # Its `namespace` label is a database's.
   podMetricsEndpoints: [{port: http, honorLabels: true}]
 ---

@@ -98,5 +98,6 @@ spec:
   rules:
     - subjects:
         - {kind: ServiceAccount, serviceAccount: {name: shoal-manager, namespace: {{ .Release.Namespace | quote }}}}
+        - {kind: ServiceAccount, serviceAccount: {name: shoal-charts, namespace: {{ .Release.Namespace | quote }}}}
       resourceRules:
         - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update], namespaces: [{{ .Release.Namespace | quote }}]}

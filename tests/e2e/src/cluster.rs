@@ -13,6 +13,8 @@ use crate::{Objects, Tenant, check_condition, ensure_eq, name_of, text, until};
 pub const MANAGER_NAMESPACE: &str = "shoal-system";
 /// The name of the Deployment and of its Lease.
 const MANAGER: &str = "shoal-manager";
+/// The Deployment that runs the chart controller.
+const CHARTS: &str = "shoal-charts";
 
 /// The installed manager's replicas.
 pub struct Managers {
@@ -77,20 +79,27 @@ impl Managers {
         Ok(())
     }
 
-    /// Ends every replica with no chance to finish its work or to release the Lease, and starts no other.
+    /// Ends every replica, and the one for charts, with no chance to finish its work or to release the Lease, and starts no other.
     pub async fn crash_all(&self) -> Result<()> {
-        let pods = Vec::from_iter(self.pods().await?.iter().map(name_of));
+        let all = self.list("Pod", &format!("app.kubernetes.io/name in ({MANAGER}, {CHARTS})")).await?;
+        let pods = Vec::from_iter(all.iter().map(name_of));
         try_join_all(pods.iter().map(|pod| self.lab.signal_container(MANAGER_NAMESPACE, pod, "manager", "STOP")))
             .await?;
-        self.patch("Deployment", MANAGER, json!({"spec": {"replicas": 0}})).await?;
-        self.kill_all().await?;
+        self.set_replicas(0).await?;
+        try_join_all(pods.iter().map(|pod| self.kill(pod))).await?;
         self.await_ready(0).await
     }
 
     /// Sets the number of replicas, and waits until exactly so many exist and are ready.
     pub async fn scale(&self, replicas: usize) -> Result<()> {
-        self.patch("Deployment", MANAGER, json!({"spec": {"replicas": replicas}})).await?;
+        self.set_replicas(replicas).await?;
         self.await_ready(replicas).await
+    }
+
+    /// As the chart does.
+    async fn set_replicas(&self, replicas: usize) -> Result<()> {
+        self.patch("Deployment", MANAGER, json!({"spec": {"replicas": replicas}})).await?;
+        self.patch("Deployment", CHARTS, json!({"spec": {"replicas": replicas.min(1)}})).await
     }
 
     async fn await_ready(&self, replicas: usize) -> Result<()> {

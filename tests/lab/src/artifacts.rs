@@ -27,10 +27,15 @@ impl Lab {
     async fn render(&self, chart: &Path, further: &[&str]) -> Result<[String; 2]> {
         let template = ["template", RELEASE, "--namespace", RELEASE, "--no-hooks"];
         let core = self.plain_helm(&[&template[..], &["--set=catalog.enabled=false"], further].concat(), chart).await?;
-        let catalog =
-            self.plain_helm(&[&template[..], &["--show-only=templates/catalog.yaml"]].concat(), chart).await?;
+        let catalog = self.render_catalog(chart, "--set=catalog.objectStore=backups").await?;
         let namespace = format!("apiVersion: v1\nkind: Namespace\nmetadata:\n  name: {RELEASE}\n");
-        Ok([format!("{HEADING}{namespace}{core}"), format!("{HEADING}{catalog}")])
+        Ok([format!("{HEADING}{namespace}{core}"), catalog])
+    }
+
+    /// The Plans and Releases, with this `choice` about backups.
+    async fn render_catalog(&self, chart: &Path, choice: &str) -> Result<String> {
+        let template = ["template", RELEASE, "--namespace", RELEASE, "--show-only=templates/catalog.yaml", choice];
+        Ok(format!("{HEADING}{}", self.plain_helm(&template, chart).await?))
     }
 
     /// The generated files of the Kustomize bases, and what each should hold.
@@ -85,6 +90,8 @@ impl Lab {
         self.plain_helm(&["package", &format!("--destination={}", folder.display())], &chart).await?;
         let [core, catalog] = self.render(&chart, &["--include-crds"]).await?;
         files::write(&folder.join("shoal.yaml"), core)?;
+        let without_backups = self.render_catalog(&chart, "--set=catalog.allowNoBackups=true").await?;
+        files::write(&folder.join("catalog-without-backups.yaml"), without_backups)?;
         files::write(&folder.join("catalog.yaml"), catalog)
     }
 }

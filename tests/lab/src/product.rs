@@ -61,6 +61,7 @@ impl Lab {
             "pooler": {"image": pooler.reference},
             "nodeFirewall": {"enabled": true, "image": node.reference},
             "nodeCgroup": {"enabled": true},
+            "catalog": {"objectStore": "backups"},
         });
         files::write(&self.values(), values.to_string())?;
         Ok(agent)
@@ -75,7 +76,16 @@ impl Lab {
     }
 
     /// Installs or upgrades to a chart with the images that were last loaded, and these further `--set` values.
+    ///
+    /// Metrics may be read from the hub, and by pods of Shoal's namespace that have the label `app=scraper`.
     pub async fn upgrade_shoal(&self, chart: &Path, further: &[&str]) -> Result<()> {
+        let hub = format!("monitoring.clients[0].cidr={HUB}");
+        let pods = format!("monitoring.clients[1].namespace={RELEASE},monitoring.clients[1].podLabels.app=scraper");
+        self.upgrade_shoal_plainly(chart, &[&[hub.as_str(), &pods], further].concat()).await
+    }
+
+    /// The same without `monitoring.clients`, which the last release's chart does not have.
+    pub async fn upgrade_shoal_plainly(&self, chart: &Path, further: &[&str]) -> Result<()> {
         let mut helm = self.helm_upgrade(chart);
         helm.arg("--values").arg(self.values()).args(further.iter().flat_map(|value| ["--set", value]));
         helm.run().await.map(drop)
@@ -85,7 +95,7 @@ impl Lab {
     pub async fn install_without_pods(&self) -> Result<()> {
         let mut helm = self.helm_command();
         helm.args(["install", RELEASE]).arg(self.chart()).args(["--namespace", RELEASE, "--create-namespace"]);
-        helm.arg("--set=manager.replicas=0,crds.upgrade=false").run().await.map(drop)
+        helm.arg("--set=manager.replicas=0,crds.upgrade=false,catalog.allowNoBackups=true").run().await.map(drop)
     }
 
     /// Loads and installs Shoal, its catalog and an ObjectStore. Whatever has changed is restarted.

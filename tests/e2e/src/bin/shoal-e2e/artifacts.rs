@@ -30,12 +30,12 @@ async fn a_release_installs_in_each_of_its_forms(tenant: &Tenant) -> Result<()> 
     let apply = ["apply", "--server-side", "--force-conflicts", "--filename"];
     lab.kubectl_command().args(apply).arg(folder.join("shoal.yaml")).run().await?;
     lab.kubectl(&["wait", "--for=condition=Established", "crds", "--all"]).await?;
-    lab.kubectl_command().args(apply).arg(folder.join("catalog.yaml")).run().await?;
+    lab.kubectl_command().args(apply).arg(folder.join("catalog-without-backups.yaml")).run().await?;
     provision("from-manifest", json!({})).await?;
 
     let chart = folder.join(format!("shoal-{VERSION}.tgz"));
     let mut install = lab.helm_upgrade(&chart);
-    install.args(["--take-ownership", "--set=nodeCgroup.enabled=true"]).run().await?;
+    install.args(["--take-ownership", "--set=nodeCgroup.enabled=true,catalog.allowNoBackups=true"]).run().await?;
     provision("from-chart", json!({"pooler": {"instances": 1}})).await?;
     tenant.await_condition("Pooler", "from-chart", "Ready=True").await?;
 

@@ -18,7 +18,13 @@ use tokio::process::{Child, Command};
 async fn rendered(tenant: &Tenant) -> Result<Vec<Value>> {
     let mut helm = tenant.lab.helm_command();
     helm.args(["template", "--namespace", MANAGER_NAMESPACE, "--show-only=templates/monitoring.yaml"]);
-    let yaml = helm.arg("--set=monitoring.enabled=true").arg(tenant.lab.chart()).run().await?;
+    let clients = format!("--set=monitoring.clients[0].cidr={}", shoal_lab::HUB);
+    let yaml = helm
+        .arg("--set=monitoring.enabled=true,catalog.enabled=false")
+        .arg(clients)
+        .arg(tenant.lab.chart())
+        .run()
+        .await?;
     tenant.read_yaml(&yaml).await
 }
 

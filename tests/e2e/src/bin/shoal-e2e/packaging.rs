@@ -29,14 +29,20 @@ async fn the_kustomize_bases_give_the_charts_objects(tenant: &Tenant) -> Result<
     for (path, wanted) in lab.kustomize_files().await? {
         ensure!(fs::read_to_string(&path)? == wanted, "{} is stale; run `cargo lab render`", path.display());
     }
-    let scratch = tempfile::tempdir()?;
+    check_kustomize(tenant, "catalog", "catalog.objectStore=backups").await?;
+    check_kustomize(tenant, "catalog-without-backups", "catalog.allowNoBackups=true").await
+}
+
+/// The base with one of its catalogs must give what the chart gives with this `choice` about backups.
+async fn check_kustomize(tenant: &Tenant, catalog: &str, choice: &str) -> Result<()> {
+    let (lab, scratch) = (&tenant.lab, tempfile::tempdir()?);
     Command::new("cp").arg("--recursive").arg(lab.repository().join("manifests")).arg(scratch.path()).run().await?;
-    let (mut images, mut values) = (Vec::new(), Vec::new());
+    let (mut images, mut values) = (Vec::new(), vec![format!("--set={choice}")]);
     for part in ["manager", "agent", "pooler"] {
         images.push(json!({"name": format!("shoal-{part}"), "newName": format!("r.test/{part}"), "newTag": "7"}));
         values.push(format!("--set={part}.image=r.test/{part}:7"));
     }
-    let overlay = json!({"resources": ["manifests", "manifests/catalog"], "images": images});
+    let overlay = json!({"resources": ["manifests", format!("manifests/{catalog}")], "images": images});
     fs::write(scratch.path().join("kustomization.yaml"), overlay.to_string())?;
 
     let objects = async |yaml: String| {

@@ -25,7 +25,7 @@ async fn install_earlier(tenant: &Tenant) -> Result<String> {
     )?;
     let images = [("manager", &manager), ("nodeFirewall", &node), ("agent", &agent)];
     let values = images.map(|(part, image)| format!("{part}.image={}", image.reference));
-    lab.upgrade_shoal(&folder.join("source/manifests/chart"), &values.each_ref().map(String::as_str)).await?;
+    lab.upgrade_shoal_plainly(&folder.join("source/manifests/chart"), &values.each_ref().map(String::as_str)).await?;
     Ok(agent.reference)
 }
 
