@@ -35,7 +35,7 @@ pub(super) fn adjust(roster: &Roster, register: &mut LeadershipSpec, now: Time, 
     let count =
         |copies: &[CopyId], state| copies.iter().filter(|copy| report.standby(copy) == Some(state)).count() as u8;
     let is_wanted = |copy: &CopyId| {
-        let seat = roster.seat(copy.member()).filter(|seat| !seat.member.spec.retiring);
+        let seat = roster.seat(copy.member()).filter(|seat| !seat.member.spec.retiring && !roster.is_denied_vote(seat));
         // Until a new pod's agent has spoken, its volume is taken to hold what it did.
         let holds_it = seat.is_some_and(|seat| seat.report().is_none_or(|report| report.copy.as_ref() == Some(copy)));
         holds_it && !register.retired.iter().any(|retired| retired == copy.member())
