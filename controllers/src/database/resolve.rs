@@ -72,7 +72,7 @@ pub(super) fn resolve(seen: &Observed, source: Option<&FoundSource>) -> Result<F
     let span = |field: &str, set: Option<Span>, usual: Span, least: u64, most: Span| {
         plan_span(plan_name, field, set.unwrap_or(usual), Span(Duration::from_millis(least)), most)
     };
-    Ok(FormationSpec {
+    let spec = FormationSpec {
         plan: plan_name.to_owned(),
         defaults: defaults.clone(),
         release,
@@ -120,7 +120,8 @@ pub(super) fn resolve(seen: &Observed, source: Option<&FoundSource>) -> Result<F
         on_drain: plan.on_drain,
         upgrade,
         template,
-    })
+    };
+    footprint::fit(seen, plan, spec)
 }
 
 /// A span that a Plan sets, unless it is out of bounds.

@@ -5,7 +5,7 @@ mod postgresql;
 mod valkey;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
-use shoal_api::{Bytes, Engine, FoundSource, Version};
+use shoal_api::{Bytes, Engine, FormationSpec, FoundSource, Version};
 
 /// What controllers need to know about an engine.
 pub struct Traits {
@@ -116,7 +116,22 @@ pub(crate) struct Footprint {
 
 /// `None` for an engine that keeps its data on disk.
 pub(crate) fn footprint(source: &FoundSource) -> Option<Footprint> {
-    matches!(source.engine, Engine::Valkey | Engine::Redis).then(|| valkey::footprint(source))
+    is_in_memory(source.engine).then(|| valkey::footprint(source))
+}
+
+/// The memory that a member needs for this much data. `None` for an engine that keeps its data on disk.
+pub(crate) fn memory_for(engine: Engine, data: Bytes) -> Option<Bytes> {
+    is_in_memory(engine).then(|| valkey::memory_for(data))
+}
+
+/// The volume that a member needs to persist all that its memory can hold. `None` where one does not follow from the other.
+pub(crate) fn storage_for(spec: &FormationSpec) -> Option<Bytes> {
+    let memory = spec.template.resources.memory().filter(|_| is_in_memory(spec.template.engine))?;
+    valkey::storage_for(memory, &spec.setup.parameters)
+}
+
+fn is_in_memory(engine: Engine) -> bool {
+    matches!(engine, Engine::Valkey | Engine::Redis)
 }
 
 /// The traits of an engine.

@@ -1,6 +1,6 @@
 //! Valkey and Redis.
 
-use shoal_api::{Bytes, FoundSource, MAX_MEMBERS, Version};
+use shoal_api::{Bytes, FoundSource, MAX_MEMBERS, Parameters, Version};
 
 use super::{Feature, Footprint, Login, Traits, check_name, check_spelling, escaped, first_number};
 
@@ -53,6 +53,19 @@ pub(super) fn footprint(source: &FoundSource) -> Footprint {
         memory: Bytes::mebi((RESERVE + 2 * data * 9 / 8).next_multiple_of(RESERVE)),
         storage: Bytes::mebi(3 * file),
     }
+}
+
+/// The least memory whose `maxmemory` holds so much data.
+pub(super) fn memory_for(data: Bytes) -> Bytes {
+    Bytes::mebi(RESERVE + 2 * data.0.div_ceil(1 << 20).min(u32::MAX.into()))
+}
+
+/// Three times `maxmemory`, as the append-only file is rewritten beside itself. A cache keeps no such file.
+pub(super) fn storage_for(memory: Bytes, parameters: &Parameters) -> Option<Bytes> {
+    let says_cache = |(name, value): (&String, &String)| {
+        name.eq_ignore_ascii_case("mode") && value.trim().eq_ignore_ascii_case("cache")
+    };
+    (!parameters.0.iter().any(says_cache)).then(|| Bytes::mebi((memory.0 >> 20).saturating_sub(RESERVE) / 2 * 3))
 }
 
 fn check_major(version: &Version, major: u32, engine: &str) -> Result<(), String> {

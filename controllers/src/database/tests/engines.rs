@@ -176,3 +176,44 @@ fn a_release_that_cannot_read_retained_volumes_leaves_them_alone() {
         assert_eq!(cluster.names::<Formation>(), NOTHING);
     }
 }
+
+fn memory(mebibytes: u64) -> serde_json::Value {
+    json!({"requests": {"memory": format!("{mebibytes}Mi")}})
+}
+
+#[test]
+fn no_edit_leaves_data_in_memory_without_room() {
+    let (cache, small) = (json!({"mode": "cache"}), json!({"size": "1Gi"}));
+    for (edit, wanted) in [
+        (json!({"resources": memory(263)}), Err("the data takes up to 100Mi, which needs 264Mi")),
+        (json!({"resources": memory(264)}), Ok("1Gi")),
+        (json!({"resources": memory(1088)}), Ok("1536Mi")),
+        (json!({"resources": memory(1088), "storage": small}), Err("storage.size is 1Gi")),
+        (json!({"resources": memory(1088), "storage": {"maxSize": "1Gi"}}), Err("storage.maxSize is 1Gi")),
+        (json!({"resources": memory(1088), "storage": {"size": "1Gi", "maxSize": "2Gi"}}), Ok("1536Mi")),
+        (json!({"resources": memory(1088), "storage": small, "parameters": cache}), Ok("1Gi")),
+    ] {
+        let mut cluster = Cluster::new(json!({})).of(VALKEY.0, VALKEY.1);
+        cluster.patch::<Plan>("ha", json!({"spec": {"defaults": {"storage": small}}}));
+        let mut cluster = cluster.founded();
+        cluster.engine(1, |engine| engine.data_in_memory = Some(shoal_api::Bytes::mebi(100)));
+        cluster.ask(edit.clone());
+        cluster.settle();
+        let (ready, template) = (cluster.ready::<Database>(NAME), &cluster.get::<Formation>(NAME).spec.template);
+        assert_eq!(ready.reason == "OutOfBounds", wanted.is_err(), "{edit}: {ready:?}");
+        assert_eq!(template.storage_size.to_string(), wanted.unwrap_or("1Gi"), "{edit}");
+        assert!(wanted.err().is_none_or(|part| ready.message.contains(part)), "{edit}: {ready:?}");
+    }
+}
+
+#[test]
+fn a_volume_that_was_already_too_small_is_left_alone_until_an_edit_needs_more() {
+    let spec = json!({"resources": memory(1088), "storage": {"size": "1Gi"}, "parameters": {"mode": "cache"}});
+    let mut cluster = Cluster::new(spec).of(VALKEY.0, VALKEY.1).founded();
+    cluster.ask(json!({"parameters": null}));
+    cluster.settle();
+    assert_eq!(cluster.ready::<Database>(NAME).reason, "OutOfBounds");
+    cluster.edit::<Formation>(NAME, |formation| formation.spec.setup.parameters.0.clear());
+    cluster.settle();
+    assert_ne!(cluster.ready::<Database>(NAME).reason, "OutOfBounds");
+}
