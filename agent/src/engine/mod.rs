@@ -130,6 +130,11 @@ pub(crate) trait Steward: Send + Sync + 'static {
     /// How busy the server is.
     fn usage(&self) -> impl Future<Output = Result<Usage>> + Send;
 
+    /// The bytes of memory in use, and how many it may use, if the server refuses writes at that limit.
+    fn memory(&self) -> Option<(u64, u64)> {
+        None
+    }
+
     /// Takes an import as far as it can go for now.
     fn import(&self, import: Import<'_>) -> impl Future<Output = Result<ImportReport>> + Send;
 }

@@ -92,6 +92,7 @@ impl<S: Steward> Meter<S> {
             lag.with_label_values(&[link.copy.member()]).set(behind.as_secs_f64());
         }
         let number = |count: Option<u64>| count.map(|count| count as f64);
+        let (memory_used, memory_limit) = self.steward.memory().unzip();
         for (name, help, value) in [
             ("engine_up", "1 if its engine has answered this scrape.", Some(usage.is_some().into())),
             ("connections", "Open connections.", number(usage.map(|usage| usage.connections))),
@@ -100,6 +101,12 @@ impl<S: Steward> Meter<S> {
                 "The most that the engine takes.",
                 number(usage.map(|usage| usage.connections_limit)),
             ),
+            (
+                "data_memory_bytes",
+                "The memory that counts towards maxmemory, if no key is evicted.",
+                number(memory_used),
+            ),
+            ("data_memory_limit_bytes", "Its maxmemory, above which it refuses writes.", number(memory_limit)),
             ("volume_size_bytes", "The size of its file system.", number(volume::size().ok())),
             (
                 "volume_free_bytes",

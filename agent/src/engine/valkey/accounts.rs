@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use redis::aio::MultiplexedConnection;
-use shoal_api::{Access, Account, names::keys};
+use shoal_api::{Access, Account, CopyId, names::keys};
 
-use super::{client, position::Epoch};
+use super::{
+    client,
+    position::{Epoch, VOTER_USER},
+};
 use crate::secrets;
 
 const MEMBER_RIGHTS: &str = "+ping +info +acl|users";
@@ -56,8 +59,23 @@ async fn put(server: &mut MultiplexedConnection, name: &str, rules: &str) -> Res
     client::run(server, &Vec::from_iter(["ACL", "SETUSER", name].into_iter().chain(rules.split(' ')))).await
 }
 
-pub(super) async fn admit_replicas(server: &mut MultiplexedConnection, epoch: Epoch) -> Result<()> {
-    put(server, &epoch.user(), &members_rules(STREAM_RIGHTS)?).await
+/// Has a leader take replicas, and direct links from these voters only. With `None` it takes no replica. Deleting a user
+/// ends its link.
+pub(super) async fn admit_replicas(server: &mut MultiplexedConnection, led: Option<(Epoch, &[CopyId])>) -> Result<()> {
+    // The stream's own user comes last, since replicas take it as the sign that the promotion is complete.
+    let names = |(epoch, voters): (Epoch, &[CopyId])| {
+        voters.iter().map(|voter| epoch.voter_user(voter)).chain([epoch.user()]).collect::<Vec<_>>()
+    };
+    let (wanted, rules) = (led.map(names).unwrap_or_default(), members_rules(STREAM_RIGHTS)?);
+    for name in client::users(server).await? {
+        if (name.starts_with(VOTER_USER) || Epoch::of_user(&name).is_some()) && !wanted.contains(&name) {
+            client::run(server, &["ACL", "DELUSER", &name]).await?;
+        }
+    }
+    for name in wanted {
+        put(server, &name, &rules).await?;
+    }
+    Ok(())
 }
 
 /// Ends every tenant's sessions.
@@ -102,9 +120,7 @@ impl Accounts {
         wanted.retain(|_, _| admits_tenants);
 
         for name in client::users(server).await? {
-            if let Some(epoch) = Epoch::of_user(&name) {
-                admit_replicas(server, epoch).await?;
-            } else if is_tenants(&name) && !wanted.contains_key(&name) {
+            if is_tenants(&name) && !wanted.contains_key(&name) {
                 // Its sessions end with it.
                 client::run(server, &["ACL", "DELUSER", &name]).await?;
             }

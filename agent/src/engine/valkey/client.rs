@@ -39,7 +39,10 @@ pub(super) fn socket() -> PathBuf {
 }
 
 pub(super) async fn local() -> Result<MultiplexedConnection> {
-    multiplex(local_stream().await?).await
+    let mut server = multiplex(local_stream().await?).await?;
+    // Tenants that exceed maxmemory-clients must not cost the agent its connection.
+    run(&mut server, &["CLIENT", "NO-EVICT", "on"]).await?;
+    Ok(server)
 }
 
 /// This pod's server, raw and already authenticated.
@@ -49,12 +52,17 @@ pub(super) async fn local_stream() -> Result<impl AsyncRead + AsyncWrite + Unpin
     Ok(stream)
 }
 
+/// Another member's server, raw and not yet authenticated.
+pub(super) async fn remote_stream(address: IpAddr) -> Result<impl AsyncRead + AsyncWrite + Unpin + Send> {
+    let stream = TcpStream::connect((address, PORT)).await?;
+    stream.set_nodelay(true)?;
+    let host = ServerName::try_from(secrets::read(HOST)?)?;
+    Ok(TlsConnector::from(Arc::new(tls::client()?)).connect(host, stream).await?)
+}
+
 pub(super) async fn remote(address: IpAddr) -> Result<MultiplexedConnection> {
     let connect = async {
-        let stream = TcpStream::connect((address, PORT)).await?;
-        stream.set_nodelay(true)?;
-        let host = ServerName::try_from(secrets::read(HOST)?)?;
-        let mut stream = TlsConnector::from(Arc::new(tls::client()?)).connect(host, stream).await?;
+        let mut stream = remote_stream(address).await?;
         log_in(&mut stream, MEMBER, &secrets::read(keys::REPLICATION_PASSWORD)?).await?;
         multiplex(stream).await
     };

@@ -5,13 +5,17 @@ mod accounts;
 mod aof;
 mod archive;
 mod background;
+pub(crate) mod busy;
 mod client;
 mod import;
 mod installation;
 mod inventory;
 mod lease;
+mod link;
+mod memory;
 mod parameters;
 mod position;
+mod relay;
 mod remote;
 mod role;
 mod sample;
@@ -23,11 +27,11 @@ mod tend;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
-use shoal_api::{Bytes, EngineReport, Term, Time, names};
-use tokio::{sync::watch, time::Instant};
+use shoal_api::{Bytes, EngineReport, Obstacle, Time, Timing, names};
+use tokio::sync::watch;
 
 pub(crate) use self::archive::work;
-use self::{aof::repair::Editor, position::Epoch, server::Server, steps::Files, tend::Tended};
+use self::{aof::repair::Editor, memory::Memory, remote::Source, server::Server, steps::Files, tend::Tended};
 use super::{Engine, Log, Probe, Steward};
 use crate::{
     Settings,
@@ -49,7 +53,10 @@ const LARGEST_LAST_SNAPSHOT: u64 = 2 << 30;
 struct Shared {
     /// What the pod was made with.
     memory: Bytes,
-    failure_timeout: watch::Sender<Duration>,
+    timing: watch::Sender<Timing>,
+    /// Whether the quorum needs no replica, so that a write may be on this member alone.
+    is_sole_copy: watch::Sender<bool>,
+    usage: watch::Sender<Memory>,
     arrangement: watch::Sender<Arc<Arrangement>>,
     tended: watch::Sender<Option<Tended>>,
     /// See [`EngineReport::changes_until`].
@@ -58,6 +65,10 @@ struct Shared {
 }
 
 impl Shared {
+    fn failure_timeout(&self) -> Duration {
+        self.timing.borrow().failure_timeout.0
+    }
+
     fn memory_of(&self, arrangement: &Arrangement) -> Bytes {
         arrangement.size.map_or(self.memory, |(memory, _)| memory)
     }
@@ -73,11 +84,9 @@ pub(crate) struct Valkey {
     /// Tells the last start from every other.
     run: String,
     /// The stream that the last survey found.
-    surveyed: Option<(Upstream, Epoch)>,
-    /// Whether it is known to hold all that it wrote as leader.
+    surveyed: Option<(Upstream, Source)>,
+    /// Whether it is known to hold all that it has written or confirmed. So does a server that has taken a leader's data.
     is_intact: bool,
-    /// The election in which it has held back its vote, and since when.
-    abstaining: Option<(Term, Instant)>,
 }
 
 impl Valkey {
@@ -88,7 +97,9 @@ impl Valkey {
             children,
             shared: Shared {
                 memory: settings.memory,
-                failure_timeout: watch::Sender::default(),
+                timing: watch::Sender::default(),
+                is_sole_copy: watch::Sender::default(),
+                usage: watch::Sender::default(),
                 arrangement: watch::Sender::default(),
                 tended: watch::Sender::default(),
                 changes_until: watch::Sender::default(),
@@ -100,7 +111,6 @@ impl Valkey {
             run: String::new(),
             surveyed: None,
             is_intact: position::is_intact(),
-            abstaining: None,
         })
     }
 }
@@ -110,14 +120,16 @@ impl Engine for Valkey {
 
     fn heed(&mut self, disk: &Disk) {
         self.disk.clone_from(disk);
+        let register = disk.register.as_ref();
+        update(&self.shared.timing, register.map(|register| register.timing).unwrap_or_default());
+        update(&self.shared.is_sole_copy, register.is_some_and(|register| register.quorum.acks == 0));
     }
 
     fn owes_log(&self) -> bool {
         installation::aof_size() <= LARGEST_LAST_SNAPSHOT
     }
 
-    async fn observe(&mut self, failure_timeout: Duration) -> View {
-        update(&self.shared.failure_timeout, failure_timeout);
+    async fn observe(&mut self, _: Duration) -> View {
         if self.server.as_ref().is_some_and(Server::has_exited) {
             tracing::warn!("the server has exited");
             if let Err(error) = self.stop(Manner::Abrupt).await {
@@ -129,6 +141,11 @@ impl Engine for Valkey {
             is_full: volume::room().is_ok_and(|room| room < LEAST_ROOM),
             mode: self.server.as_ref().map_or(Mode::Stopped, Server::mode),
         }
+    }
+
+    fn obstacle(&self) -> Option<Obstacle> {
+        let is_busy = busy::last().filter(|last| last.leads.is_some())?.holds_up_clients();
+        is_busy.then_some(Obstacle::Busy).or(self.shared.usage.borrow().is_full.then_some(Obstacle::MemoryFull))
     }
 
     async fn changed(&mut self) {
@@ -144,14 +161,15 @@ impl Engine for Valkey {
             Step::Survey { upstream, copy } => return self.survey(*upstream, copy.is_some()).await,
             // A replica fills itself as it begins to follow.
             Step::Initialise | Step::Clone { .. } => {
-                self.files = Files::Unchecked;
+                // A new copy has confirmed nothing, so it has lost nothing.
+                (self.files, self.is_intact) = (Files::Unchecked, true);
                 self.shared.editor.run(installation::erase).await?;
             }
             Step::StartReplica => self.start().await?,
             Step::StartLeader { term, quorum } => self.start_leader(*term, quorum).await?,
             Step::Follow { upstream, copy } => self.follow(*upstream, copy).await?,
             Step::Detach => self.detach().await?,
-            Step::Promote { term, quorum } => self.promote(Epoch { term: *term, run: 0 }, quorum).await?,
+            Step::Promote { term, quorum } => self.take_over(*term, quorum).await?,
             Step::Enforce(quorum) => self.act(async |role| role.enforce(quorum).await).await?,
             Step::Open => self.open().await?,
             Step::Stop(manner) => self.stop(*manner).await?,
@@ -182,6 +200,7 @@ impl Engine for Valkey {
             revision: arrangement.setup.revision.clone(),
             sized_for: memory,
             memory,
+            data_in_memory: self.shared.usage.borrow().data.map(Bytes),
             changes_until: self.shared.changes_until.borrow().filter(|_| !parameters::is_cache(&arrangement.settings)),
             ..Default::default()
         }
@@ -196,6 +215,6 @@ impl Engine for Valkey {
     }
 
     fn probe(&self) -> impl Probe + use<> {
-        remote::Line::default()
+        remote::LeaderProbe(remote::Line::default(), self.shared.timing.subscribe())
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use redis::{aio::MultiplexedConnection, cmd};
 use shoal_api::{Bytes, Parameters};
 
-use super::installation;
+use super::{client, installation, memory::Reading};
 use crate::engine::Setting;
 
 /// Shoal's own parameter, which stands for several of the server's.
@@ -19,6 +19,13 @@ const LEAST_CLIENTS: u64 = 64;
 /// An empty server counts some megabytes against its limit.
 const LEAST_MEMORY: Bytes = Bytes::mebi(8);
 const FSYNC: &str = "appendfsync";
+pub(super) const NO_EVICTION: &str = "noeviction";
+/// The `maxmemory` that has a server refuse every command that adds data, and no other.
+pub(super) const NO_ROOM: u64 = 1;
+/// The least that the buffers of all clients may take.
+const LEAST_CLIENT_MEMORY: u64 = 4 << 20;
+/// The server's own limit on a string.
+const LONGEST_STRING: u64 = 512 << 20;
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -32,7 +39,7 @@ enum Kind {
 }
 
 const POLICIES: &[&str] = &[
-    "noeviction",
+    NO_EVICTION,
     "allkeys-lru",
     "allkeys-lfu",
     "allkeys-random",
@@ -143,22 +150,61 @@ pub(super) fn is_cache(settings: &BTreeMap<String, Setting>) -> bool {
     settings.iter().any(|(name, setting)| name.eq_ignore_ascii_case(MODE) && setting.value == CACHE)
 }
 
-/// What follows from the mode and the memory, and then the tenant's own.
-fn wanted(settings: &BTreeMap<String, Setting>, memory: Bytes) -> BTreeMap<&'static str, String> {
-    let most = installation::max_memory(memory).0;
-    let (policy, append) = if is_cache(settings) { ("allkeys-lru", "no") } else { ("noeviction", "yes") };
+pub(super) fn evicts_any_key(policy: &str) -> bool {
+    policy.starts_with("allkeys-")
+}
+
+/// What the server's settings depend on, besides the tenant's parameters.
+#[derive(Clone, Copy)]
+pub(super) struct Conditions {
+    /// The pod's.
+    pub(super) memory: Bytes,
+    /// A write may be acknowledged while no replica has it.
+    pub(super) is_sole_copy: bool,
+    pub(super) is_disk_full: bool,
+}
+
+/// What follows from the mode and the conditions, and then the tenant's own.
+fn wanted(settings: &BTreeMap<String, Setting>, conditions: Conditions) -> BTreeMap<&'static str, String> {
+    let most = installation::max_memory(conditions.memory).0;
+    let (policy, append) = if is_cache(settings) { ("allkeys-lru", "no") } else { (NO_EVICTION, "yes") };
     let mut wanted = BTreeMap::from([
         (POLICY, policy.into()),
         ("appendonly", append.into()),
+        (FSYNC, if conditions.is_sole_copy { "always" } else { "everysec" }.into()),
         ("repl-backlog-size", (most / 16).clamp(1 << 20, 256 << 20).to_string()),
-        ("client-output-buffer-limit", format!("replica {} 0 0", most / 2)),
     ]);
+    // Redis would otherwise free a large key on its main thread, and serve no one meanwhile.
+    let lazy = ALLOWED.iter().filter(|(name, _)| name.starts_with("lazyfree-"));
+    wanted.extend(lazy.map(|(name, _)| (*name, "yes".into())));
     wanted.extend(settings.iter().filter_map(|(name, setting)| Some((known(name)?.0, setting.value.clone()))));
     wanted.remove(MODE);
     // A size that was taken may be too much once the pod has shrunk.
-    let asked = wanted.get(MAX_MEMORY).and_then(|asked| asked.parse().ok()).unwrap_or(most);
-    wanted.insert(MAX_MEMORY, asked.min(most).to_string());
+    let limit = wanted.get(MAX_MEMORY).and_then(|asked| asked.parse().ok()).unwrap_or(most).min(most);
+    // Clients' buffers count towards maxmemory. The server checks their sum between commands, and one client's during a command.
+    let clients = (limit / 3).max(LEAST_CLIENT_MEMORY);
+    wanted.extend([
+        (MAX_MEMORY, limit.to_string()),
+        ("maxmemory-clients", clients.to_string()),
+        ("client-output-buffer-limit", format!("normal {clients} 0 0 replica {} 0 0", most / 2)),
+        ("proto-max-bulk-len", limit.min(LONGEST_STRING).to_string()),
+    ]);
+    if conditions.is_disk_full && !is_cache(settings) {
+        wanted.extend([(POLICY, NO_EVICTION.into()), (MAX_MEMORY, NO_ROOM.to_string())]);
+    }
     wanted
+}
+
+/// Why the tenant's `maxmemory` is refused, if data that is not to be evicted takes more.
+fn lacks_room(settings: &BTreeMap<String, Setting>, data: u64) -> Option<String> {
+    let value = |wanted| settings.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, one)| &one.value);
+    let evicts = value(POLICY).map_or(is_cache(settings), |policy| evicts_any_key(policy));
+    let asked: u64 = value(MAX_MEMORY)?.parse().ok()?;
+    // A full server is a little above its limit.
+    (!evicts && data > asked / 8 * 9).then(|| {
+        let data = Bytes::mebi(data.div_ceil(1 << 20));
+        format!("parameter {MAX_MEMORY} is not applied: the data takes {data}; set it to at least that, or delete keys and set it again")
+    })
 }
 
 /// Sets the parameters of one run of the server.
@@ -166,6 +212,8 @@ fn wanted(settings: &BTreeMap<String, Setting>, memory: Bytes) -> BTreeMap<&'sta
 pub(super) struct Tuner {
     /// What those that it has touched were before.
     usual: BTreeMap<&'static str, String>,
+    /// The last settings whose `maxmemory` had room for the data. Data that outgrows them later does not undo that.
+    fitted: Option<BTreeMap<String, Setting>>,
 }
 
 impl Tuner {
@@ -174,11 +222,17 @@ impl Tuner {
         &mut self,
         server: &mut MultiplexedConnection,
         settings: &BTreeMap<String, Setting>,
-        memory: Bytes,
+        conditions: Conditions,
     ) -> Result<Vec<String>> {
-        let (mut all, mut problems) = (self.usual.clone(), Vec::new());
-        all.extend(wanted(settings, memory));
-        // The policy comes before the limit, so that a cache that turns persistent evicts nothing on the way.
+        let (mut all, mut settings) = (self.usual.clone(), settings.clone());
+        let data = if self.fitted.as_ref() == Some(&settings) { 0 } else { Reading::take(server).await?.data };
+        let mut problems = Vec::from_iter(lacks_room(&settings, data));
+        self.fitted = problems.is_empty().then(|| settings.clone());
+        settings.retain(|name, _| problems.is_empty() || !name.eq_ignore_ascii_case(MAX_MEMORY));
+        all.extend(wanted(&settings, conditions));
+        // The policy and the limit change in one command, so that no key is evicted on the way.
+        let [policy, limit] = [POLICY, MAX_MEMORY].map(|name| all.remove(name).unwrap_or_default());
+        client::run(server, &["CONFIG", "SET", POLICY, &policy, MAX_MEMORY, &limit]).await?;
         for (name, value) in all.into_iter().rev() {
             if !self.usual.contains_key(name) {
                 let mut found: BTreeMap<String, String> =
@@ -199,6 +253,15 @@ impl Tuner {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    const USUAL: Conditions = Conditions { memory: Bytes::mebi(128), is_sole_copy: false, is_disk_full: false };
+
+    fn settings(asked: &[(&str, &str)]) -> BTreeMap<String, Setting> {
+        asked
+            .iter()
+            .map(|(name, value)| (name.to_string(), Setting { value: value.to_string(), at_start: false }))
+            .collect()
+    }
 
     #[test]
     fn a_parameter_reads_as_people_type_it() {
@@ -232,9 +295,35 @@ mod tests {
     #[test]
     fn the_mode_gives_way_to_a_policy_and_the_limit_to_the_pod() {
         let asked = [(MODE, CACHE), (POLICY, "allkeys-lfu"), (MAX_MEMORY, "999999999")];
-        let settings = asked.map(|(name, value)| (name.into(), Setting { value: value.into(), at_start: false }));
-        let found = wanted(&settings.into(), Bytes::mebi(128));
+        let found = wanted(&settings(&asked), USUAL);
         assert_eq!([POLICY, "appendonly", MAX_MEMORY].map(|name| &*found[name]), ["allkeys-lfu", "no", "33554432"]);
         assert!(!found.contains_key(MODE));
+    }
+
+    #[test]
+    fn a_sole_copy_syncs_each_write_and_a_full_disk_evicts_nothing() {
+        let sole = Conditions { is_sole_copy: true, ..USUAL };
+        assert_eq!(
+            [USUAL, sole].map(|conditions| wanted(&settings(&[]), conditions)[FSYNC].clone()),
+            ["everysec", "always"]
+        );
+        let found = wanted(&settings(&[(POLICY, "allkeys-lru")]), Conditions { is_disk_full: true, ..USUAL });
+        assert_eq!([POLICY, MAX_MEMORY].map(|name| &*found[name]), [NO_EVICTION, "1"]);
+    }
+
+    #[test]
+    fn maxmemory_goes_below_the_data_only_where_keys_may_be_evicted() {
+        for (other, data, is_refused) in [
+            (("hz", "10"), 900, false),
+            (("hz", "10"), 901, true),
+            ((MODE, CACHE), 901, false),
+            ((POLICY, "volatile-lru"), 901, true),
+        ] {
+            assert_eq!(
+                lacks_room(&settings(&[(MAX_MEMORY, "800"), other]), data).is_some(),
+                is_refused,
+                "{other:?} {data}"
+            );
+        }
     }
 }

@@ -3,7 +3,7 @@
 use std::{fs, path::PathBuf};
 
 use anyhow::Result;
-use shoal_api::{Position, Term, Time};
+use shoal_api::{CopyId, Position, Term, Time};
 
 use super::installation;
 
@@ -11,6 +11,8 @@ const OFFSET_BITS: u32 = 48;
 /// Keeps a position within a signed number, as the API server needs it.
 const LAST_RUN: u16 = 0x7fff;
 const STREAM_USER: &str = "shoal-stream-";
+/// How the name of each voter's user begins.
+pub(super) const VOTER_USER: &str = "shoal-voter-";
 
 /// One leader's unbroken stream of writes.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,6 +30,11 @@ impl Epoch {
     /// Only this stream's leader has this user. So a replica cannot reconnect to any other server at that address.
     pub(super) fn user(self) -> String {
         format!("{STREAM_USER}{}-{}", self.term, self.run)
+    }
+
+    /// The same for one voter, which connects without the relay.
+    pub(super) fn voter_user(self, copy: &CopyId) -> String {
+        format!("{VOTER_USER}{}-{}-{copy}", self.term, self.run)
     }
 
     pub(super) fn of_user(name: &str) -> Option<Self> {
@@ -66,7 +73,7 @@ pub(super) fn store(position: Position) -> Result<()> {
     installation::record(&file(), &serde_json::to_string(&position)?)
 }
 
-/// Exists while the server is stopped, if it has left on the volume all that it wrote as leader.
+/// Exists while the server is stopped, if it has left on the volume all that it wrote or confirmed.
 fn intact_mark() -> PathBuf {
     installation::data().join("shoal-intact")
 }

@@ -1,25 +1,27 @@
 //! A running server's part in replication. The steps and the beat take turns at it, so neither acts on a stale sample.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
+use nix::unistd::Pid;
 use redis::aio::MultiplexedConnection;
-use shoal_api::{CopyId, Position, Quorum, names::keys};
+use shoal_api::{CopyId, Position, Quorum};
 use tokio::{
     sync::watch,
     time::{Instant, sleep, timeout},
 };
 
 use super::{
-    PORT, accounts, client,
+    PORT, accounts, busy, client,
     lease::Lease,
+    link::LeaderLink,
     position::{self, Epoch},
+    remote::Source,
     sample::Sample,
 };
 use crate::{
     api::update,
-    protocol::{Leader, Mode, Replica, Upstream},
-    secrets,
+    protocol::{Leader, Link, Mode, Replica, Upstream},
 };
 
 /// More replicas than there can be. A leader that needs so many takes no writes, and a `WAIT` for them asks them all.
@@ -34,16 +36,12 @@ const WAKE_AFTER: [u64; 5] = [2, 4, 8, 16, 32];
 
 enum Part {
     Apart,
-    Following {
-        upstream: Upstream,
-        epoch: Epoch,
-        /// The server's name for its stream when it was told to follow.
-        before: String,
-    },
+    Following(LeaderLink),
     Leading(Leader, Lease),
 }
 
 pub(super) struct Role {
+    pid: Pid,
     connection: Option<MultiplexedConnection>,
     failure_timeout: Duration,
     part: Part,
@@ -57,12 +55,15 @@ pub(super) struct Role {
     /// How many replicas the server was last told that a write needs, if it is known to have heard.
     needs: Option<u8>,
     sample: Sample,
+    /// When each replica was last seen connected through a relay.
+    relayed: BTreeMap<CopyId, Instant>,
     mode: watch::Sender<Mode>,
 }
 
 impl Role {
-    pub(super) fn new(is_whole: bool, failure_timeout: Duration, mode: watch::Sender<Mode>) -> Self {
+    pub(super) fn new(pid: Pid, is_whole: bool, failure_timeout: Duration, mode: watch::Sender<Mode>) -> Self {
         Self {
+            pid,
             connection: None,
             failure_timeout,
             part: Part::Apart,
@@ -72,6 +73,7 @@ impl Role {
             is_open: false,
             needs: Some(TOO_MANY),
             sample: Sample::default(),
+            relayed: BTreeMap::new(),
             mode,
         }
     }
@@ -92,7 +94,13 @@ impl Role {
     }
 
     fn publish(&self) {
-        let Sample { is_loaded, is_linked, offset, links, .. } = self.sample.clone();
+        let Sample { is_loaded, is_linked, offset, mut links, .. } = self.sample.clone();
+        for copy in self.relayed.keys() {
+            if !links.iter().any(|link| link.copy == *copy && link.flushed > 0) {
+                links.retain(|link| link.copy != *copy);
+                links.push(Link { copy: copy.clone(), flushed: 0, applied: offset });
+            }
+        }
         let replica = |upstream: Option<Upstream>| Replica {
             answering: is_loaded && (self.is_whole || self.epoch.is_some()),
             upstream,
@@ -101,7 +109,7 @@ impl Role {
         };
         let mode = match &self.part {
             Part::Apart => Mode::Replica(replica(None)),
-            Part::Following { upstream, .. } => Mode::Replica(replica(Some(*upstream))),
+            Part::Following(link) => Mode::Replica(replica(Some(link.upstream))),
             Part::Leading(leader, _) => Mode::Leader(Leader { offset, links, ..leader.clone() }),
         };
         update(&self.mode, mode);
@@ -113,12 +121,16 @@ impl Role {
             self.connection = None;
         }
         self.sample = taken?;
-        // A link may come and go between two samples, and then only the stream's name shows it.
-        if let Part::Following { epoch, before, .. } = &self.part
-            && (self.sample.is_linked
-                || self.sample.is_loaded && self.sample.stream != *before && self.sample.offset > 0)
+        let (now, failure_timeout) = (Instant::now(), self.failure_timeout);
+        let leads = if let Part::Leading(leader, _) = &self.part { Some(leader.term) } else { None };
+        busy::record(Some(busy::Answer { pid: self.pid, leads, at: now, failure_timeout }));
+        // A new voter stays listed while it moves from the relay to a direct link.
+        self.relayed.extend(self.sample.relayed.iter().map(|copy| (copy.clone(), now)));
+        self.relayed.retain(|_, seen_at| now < *seen_at + failure_timeout / 2);
+        if let Part::Following(link) = &self.part
+            && link.has_reached_epoch(&self.sample)
         {
-            self.epoch = Some(*epoch);
+            self.epoch = Some(link.epoch);
         }
         self.publish();
         Ok(())
@@ -127,6 +139,15 @@ impl Role {
     /// As of the last look.
     pub(super) fn position(&self) -> Position {
         self.epoch.map_or(self.loaded, |epoch| epoch.at(self.sample.offset))
+    }
+
+    /// Whether it has led, or taken all of a leader's data, since it started.
+    pub(super) fn has_stream(&self) -> bool {
+        self.epoch.is_some()
+    }
+
+    pub(super) fn is_loading(&self) -> bool {
+        !self.sample.is_loaded
     }
 
     pub(super) fn is_settled(&self) -> bool {
@@ -151,7 +172,7 @@ impl Role {
     pub(super) fn is_on_its_way(&self) -> bool {
         match &self.part {
             Part::Apart => !self.sample.is_loaded,
-            Part::Following { .. } => !self.sample.is_linked,
+            Part::Following(_) => !self.sample.is_linked,
             Part::Leading(leader, _) => !leader.open,
         }
     }
@@ -202,53 +223,107 @@ impl Role {
         Ok(())
     }
 
-    pub(super) async fn follow(&mut self, upstream: Upstream, epoch: Epoch, copy: &CopyId) -> Result<()> {
+    pub(super) async fn follow(&mut self, upstream: Upstream, source: &Source, copy: &CopyId) -> Result<()> {
         self.look().await?;
-        self.set("masteruser", &epoch.user()).await?;
-        self.set("masterauth", &secrets::read(keys::REPLICATION_PASSWORD)?).await?;
-        self.set("replica-announce-ip", copy.as_str()).await?;
-        self.part = Part::Following { upstream, epoch, before: self.sample.stream.clone() };
-        self.run(&["REPLICAOF", &upstream.address.to_string(), &PORT.to_string()]).await?;
+        self.part = Part::Following(LeaderLink::new(upstream, source, copy, &self.sample));
+        self.reroute(source, Duration::MAX).await?;
         self.look().await
+    }
+
+    /// Its leader, if that may have given it a vote or taken one away.
+    pub(super) fn leader_to_ask(&self) -> Option<Upstream> {
+        let Part::Following(link) = &self.part else { return None };
+        (self.sample.is_loaded && !link.is_settled(&self.sample)).then_some(link.upstream)
+    }
+
+    pub(super) async fn reroute(&mut self, source: &Source, max_lag: Duration) -> Result<()> {
+        let mut server = self.server().await?;
+        match &mut self.part {
+            Part::Following(link) if link.epoch == source.epoch => {
+                link.check_lag(&self.sample, source, max_lag);
+                link.route(&mut server, source).await
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Whether it is to receive from any stream but this one.
     pub(super) fn follows_other_than(&self, stream: Epoch) -> bool {
-        matches!(self.part, Part::Following { epoch, .. } if epoch != stream)
+        matches!(&self.part, Part::Following(link) if link.epoch != stream)
     }
 
-    /// The server refuses this while it loads its leader's snapshot.
+    /// Makes it a replica of nobody, and closes a leader. The server refuses this while it loads its leader's snapshot.
     pub(super) async fn detach(&mut self) -> Result<()> {
+        let (was_leading, mut server) = (matches!(self.part, Part::Leading(..)), self.server().await?);
+        if was_leading {
+            self.allow_writes(false).await?;
+            self.listen(false).await?;
+            accounts::end_sessions(&mut server).await?;
+        }
         self.look().await?;
         self.run(&["REPLICAOF", NOBODY[0], NOBODY[1]]).await?;
+        if was_leading {
+            accounts::admit_replicas(&mut server, None).await?;
+            self.run(&["CLIENT", "UNPAUSE"]).await?;
+        }
         self.look().await?;
         self.part = Part::Apart;
         self.publish();
         Ok(())
     }
 
+    /// Ends a script that has not written. One that has cannot be ended without the server.
+    pub(super) async fn end_script(&mut self) {
+        for kind in ["SCRIPT", "FUNCTION"] {
+            if self.run(&[kind, "KILL"]).await.is_ok() {
+                tracing::warn!("a script has held the server for too long, and was ended");
+            }
+        }
+    }
+
     /// It takes no writes until it is opened. It counts as a leader from the first, in case this is cut short.
     pub(super) async fn promote(&mut self, epoch: Epoch, quorum: &Quorum) -> Result<()> {
         let leader = Leader { term: epoch.term, quorum: quorum.clone(), ..Leader::default() };
-        self.part = Part::Leading(leader.clone(), Lease::default());
+        self.part = Part::Leading(leader, Lease::default());
         self.publish();
         let mut server = self.server().await?;
         accounts::end_sessions(&mut server).await?;
         self.run(&["REPLICAOF", "NO", "ONE"]).await?;
         self.epoch = Some(epoch);
-        accounts::admit_replicas(&mut server, epoch).await?;
+        self.enforce(quorum).await?;
         self.listen(true).await?;
-        self.part = Part::Leading(Leader { answering: true, ..leader }, Lease::default());
-        self.enforce(quorum).await
+        if let Part::Leading(leader, _) = &mut self.part {
+            leader.answering = true;
+        }
+        self.publish();
+        Ok(())
     }
 
+    /// The barrier is taken once no other replica can confirm a write.
     pub(super) async fn enforce(&mut self, quorum: &Quorum) -> Result<()> {
+        let Part::Leading(leader, _) = &mut self.part else { return Ok(()) };
+        // If this fails half-way, the leader shows no quorum and is told again.
+        (leader.quorum.voters, leader.barrier) = (Vec::new(), None);
+        self.publish();
+        self.admit(&quorum.voters).await?;
         self.look().await?;
         if let Part::Leading(leader, _) = &mut self.part {
             (leader.quorum, leader.barrier) = (quorum.clone(), Some(self.sample.offset));
         }
         self.publish();
         Ok(())
+    }
+
+    async fn admit(&mut self, voters: &[CopyId]) -> Result<()> {
+        accounts::admit_replicas(&mut self.server().await?, self.epoch.map(|epoch| (epoch, voters))).await
+    }
+
+    /// Gives a leader's replication users the present password.
+    pub(super) async fn renew_users(&mut self) -> Result<()> {
+        match &self.part {
+            Part::Leading(leader, _) if leader.barrier.is_some() => self.admit(&leader.quorum.voters.clone()).await,
+            _ => Ok(()),
+        }
     }
 
     async fn listen(&mut self, is_wanted: bool) -> Result<()> {
@@ -270,7 +345,7 @@ impl Role {
     /// Makes a leader a closed replica of nobody, once its replicas hold all that it has acknowledged.
     pub(super) async fn demote(&mut self, longest: Duration) -> Result<()> {
         let Part::Leading(leader, _) = &self.part else { return Ok(()) };
-        let (quorum, epoch) = (leader.quorum.clone(), self.epoch.context("it was never promoted")?);
+        let quorum = leader.quorum.clone();
         // A paused server asks its replicas nothing, and they speak up only once a second. So writes end first.
         self.allow_writes(false).await?;
         self.look().await?;
@@ -289,14 +364,7 @@ impl Role {
             }
             sleep(CATCH_UP_POLL).await;
         }
-        let mut server = self.server().await?;
-        self.listen(false).await?;
-        accounts::end_sessions(&mut server).await?;
-        self.run(&["REPLICAOF", NOBODY[0], NOBODY[1]]).await?;
-        self.run(&["ACL", "DELUSER", &epoch.user()]).await?;
-        self.run(&["CLIENT", "UNPAUSE"]).await?;
-        self.part = Part::Apart;
-        self.look().await
+        self.detach().await
     }
 
     /// Has the server write all that it holds to the volume, and exit. Returns the position of that, and whether it is

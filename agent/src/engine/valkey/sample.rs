@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use redis::{InfoDict, aio::MultiplexedConnection, cmd};
 use shoal_api::{CopyId, Quorum};
 
+use super::relay;
 use crate::protocol::Link;
 
 #[derive(Clone, Debug, Default)]
@@ -18,7 +19,10 @@ pub(super) struct Sample {
     /// The server's name for the stream that its data comes from.
     pub(super) stream: String,
     pub(super) offset: u64,
+    /// The replicas that acknowledge their offsets.
     pub(super) links: Vec<Link>,
+    /// The replicas that are connected through a relay, and keep up.
+    pub(super) relayed: Vec<CopyId>,
     /// The server's count of writes.
     pub(super) changes: u64,
 }
@@ -30,7 +34,8 @@ impl Sample {
 
     fn read(info: &InfoDict, failure_timeout: Duration) -> Result<Self> {
         let is = |key, value| info.get::<String>(key).is_some_and(|found| found == value);
-        let lines = (0..info.get("connected_slaves").unwrap_or(0u32)).filter_map(|at| info.get(&format!("slave{at}")));
+        let (relayed, direct): (Vec<_>, Vec<_>) = replicas(info).partition(|line| is_relayed(line));
+        let links = |lines: Vec<String>| lines.into_iter().filter_map(|line| link(&line, failure_timeout));
         Ok(Self {
             is_loaded: is("loading", "0"),
             is_linked: is("master_link_status", "up"),
@@ -39,7 +44,8 @@ impl Sample {
                 && ["aof_last_write_status", "aof_last_bgrewrite_status"].iter().all(|key| is(key, "ok")),
             stream: info.get("master_replid").context("INFO names no stream")?,
             offset: info.get("master_repl_offset").context("INFO gives no offset")?,
-            links: lines.filter_map(|line: String| link(&line, failure_timeout)).collect(),
+            links: links(direct).collect(),
+            relayed: links(relayed).map(|link| link.copy).collect(),
             changes: info.get("rdb_changes_since_last_save").unwrap_or(0),
         })
     }
@@ -49,6 +55,20 @@ impl Sample {
         let holds = |voter: &&CopyId| self.links.iter().any(|link| link.copy == **voter && link.flushed >= offset);
         quorum.voters.iter().filter(holds).count()
     }
+}
+
+fn replicas(info: &InfoDict) -> impl Iterator<Item = String> {
+    (0..info.get("connected_slaves").unwrap_or(0u32)).filter_map(|at| info.get(&format!("slave{at}")))
+}
+
+fn is_relayed(line: &str) -> bool {
+    line.split(',')
+        .any(|field| field.strip_prefix("port=").and_then(|port| port.parse().ok()) == Some(relay::ANNOUNCED_PORT))
+}
+
+/// How many connected replicas `WAIT` can count.
+pub(super) fn direct_replicas(info: &InfoDict) -> usize {
+    replicas(info).filter(|line| !is_relayed(line)).count()
 }
 
 /// A replica announces its copy in place of its address. One that has fallen silent stays listed for a minute.

@@ -7,7 +7,7 @@ use nix::sys::{
     signal::{Signal, killpg},
     wait::WaitStatus,
 };
-use shoal_api::{Engine, names, names::keys};
+use shoal_api::{Engine, Timing, names, names::keys};
 use tokio::{
     sync::{Mutex, Notify, watch},
     task::JoinSet,
@@ -20,7 +20,9 @@ use super::{
         Writer, checksums,
         repair::{self, Editor},
     },
-    background, client, installation, position,
+    background,
+    busy::{self, HANG_LIMIT},
+    client, installation, memory, position,
     role::{NOBODY, Role, TOO_MANY},
     tend,
 };
@@ -31,9 +33,7 @@ use crate::{
 };
 
 /// How many beats there are in one failure timeout.
-const BEATS: u32 = 8;
-/// How many failure timeouts the server may leave its own agent unanswered. One slow command is no reason to end it.
-const HANG_LIMIT: u32 = 10;
+pub(super) const BEATS: u32 = 8;
 /// The pause between beats while something is about to change, and for how long after a step that is kept up.
 const HURRY: (Duration, Duration) = (Duration::from_millis(10), Duration::from_secs(2));
 /// How long the only member checks its files before it stops, while it still serves.
@@ -80,16 +80,18 @@ impl Server {
         let file = secrets::file("valkey.conf");
         store::replace_private(&file, configuration()?.as_bytes())?;
         let (sender, mode) = watch::channel(Mode::Replica(Replica::default()));
-        let role = Arc::new(Mutex::new(Role::new(is_whole, *shared.failure_timeout.borrow(), sender)));
         let child =
             children.spawn(Command::new(installation::program(engine)).arg(file).current_dir(names::RUN_DIR))?;
+        let role = Arc::new(Mutex::new(Role::new(child.pid(), is_whole, shared.failure_timeout(), sender)));
 
         let ((hung, is_hung), hurry, mut tasks) = (watch::channel(false), Arc::new(Notify::new()), JoinSet::new());
-        tasks.spawn(beat(role.clone(), shared.failure_timeout.subscribe(), hurry.clone(), hung));
+        tasks.spawn(beat(role.clone(), shared.timing.subscribe(), hurry.clone(), hung));
         tasks.spawn(background::keep_position(role.clone()));
         tasks.spawn(background::keep_checksums(role.clone(), shared.clone()));
         tasks.spawn(background::report_changes(role.clone(), shared.clone()));
-        tasks.spawn(tend::run(shared.clone()));
+        tasks.spawn(background::keep_route(role.clone(), shared.clone()));
+        tasks.spawn(memory::watch(shared.clone()));
+        tasks.spawn(tend::run(role.clone(), shared.clone()));
         Ok(Self { child, role, mode, is_hung, hurry, editor: shared.editor.clone(), tasks })
     }
 
@@ -115,6 +117,13 @@ impl Server {
             _ = self.is_hung.wait_for(|is_hung| *is_hung) => bail!("the server does not answer"),
             _ = self.mode.wait_for(|mode| matches!(mode, Mode::Replica(replica) if replica.answering)) => Ok(()),
         }
+    }
+
+    /// Whether it is loading or in a long command, and so will answer later.
+    pub(super) async fn is_occupied(&self) -> bool {
+        let is_loading = self.act(LAST_CHECK, async |role| Ok(role.is_loading())).await.unwrap_or(false);
+        let is_working = busy::last().is_some_and(|last| last.is_working());
+        (is_loading || is_working) && !self.has_exited() && !*self.is_hung.borrow()
     }
 
     pub(super) async fn act<T>(&self, limit: Duration, act: impl AsyncFnOnce(&mut Role) -> Result<T>) -> Result<T> {
@@ -156,24 +165,24 @@ impl Server {
     /// Returns once the process is gone. Its forks go with it.
     pub(super) async fn kill(&mut self) -> Result<()> {
         self.tasks.shutdown().await;
+        busy::record(None);
         let _ = killpg(self.child.pid(), Signal::SIGKILL);
         let exit = timeout(KILL, self.child.exit()).await;
         exit.map(drop).context("the server does not end, as when a disk has stopped answering")
     }
 }
 
-async fn beat(
-    role: Arc<Mutex<Role>>,
-    timing: watch::Receiver<Duration>,
-    hurry: Arc<Notify>,
-    hung: watch::Sender<bool>,
-) {
+async fn beat(role: Arc<Mutex<Role>>, timing: watch::Receiver<Timing>, hurry: Arc<Notify>, hung: watch::Sender<bool>) {
     let (mut hurried_at, mut unanswered) = (Instant::now(), Duration::ZERO);
     loop {
-        let failure_timeout = *timing.borrow();
+        let failure_timeout = timing.borrow().failure_timeout.0;
         let mut role = role.lock().await;
         let asked_at = Instant::now();
-        let is_answered = matches!(timeout(failure_timeout, role.beat(failure_timeout)).await, Ok(Ok(())));
+        if unanswered >= failure_timeout * (HANG_LIMIT - 2) {
+            let _ = timeout(failure_timeout / 2, role.end_script()).await;
+        }
+        let _ = timeout(failure_timeout, role.beat(failure_timeout)).await;
+        let is_answered = busy::last().is_some_and(|last| last.at >= asked_at);
         // An agent that was itself stalled blames the server for one timeout at most.
         let waited = asked_at.elapsed().min(failure_timeout);
         let pause =

@@ -20,7 +20,7 @@ use crate::protocol::{Manner, Outcome, Relation, Upstream};
 /// How many failure timeouts a step may take.
 const PATIENCE: u32 = 2;
 const HANDOVER: Duration = Duration::from_secs(15);
-const ABSTENTION_POLL: Duration = Duration::from_millis(100);
+const DETACH_POLL: Duration = Duration::from_millis(25);
 /// How often damaged files are checked again, in case someone has repaired them.
 const RECHECK: Duration = Duration::from_secs(30);
 
@@ -36,7 +36,7 @@ pub(super) enum Files {
 
 impl Valkey {
     fn failure_timeout(&self) -> Duration {
-        *self.shared.failure_timeout.borrow()
+        self.shared.failure_timeout()
     }
 
     fn server(&self) -> Result<&Server> {
@@ -97,47 +97,39 @@ impl Valkey {
         self.promote(epoch, quorum).await
     }
 
-    pub(super) async fn promote(&mut self, epoch: Epoch, quorum: &Quorum) -> Result<()> {
+    /// A server that has been restarted may have begun this term before, and its offsets then meant other data.
+    pub(super) async fn take_over(&mut self, term: Term, quorum: &Quorum) -> Result<()> {
+        let has_stream = self.act(async |role| Ok(role.has_stream())).await?;
+        self.promote(if has_stream { Epoch { term, run: 0 } } else { Epoch::next(term)? }, quorum).await
+    }
+
+    async fn promote(&mut self, epoch: Epoch, quorum: &Quorum) -> Result<()> {
         self.is_intact = true;
         let promoted = self.act(async |role| role.promote(epoch, quorum).await).await;
         self.or_end(promoted).await
     }
 
     pub(super) async fn measure(&mut self) -> Result<Outcome> {
-        if self.abstains() {
-            sleep(ABSTENTION_POLL).await;
-            return Ok(Outcome::Interrupted);
-        }
         // A damaged copy does not vote: it could not lead, and a lower position would hide writes from the election.
         if self.server.is_none() && !matches!(self.files, Files::JustWritten) {
             self.check_files().await?;
         }
-        Ok(Outcome::Measured(match &self.server {
-            Some(_) => self.act(async |role| role.look().await.map(|()| role.position())).await?,
-            None => position::stored(),
-        }))
-    }
-
-    /// An election takes the last leader's vote for the end of the stream, but one that crashed has lost its place. So
-    /// where the others can do without it, it gives them time to find the furthest among themselves.
-    fn abstains(&mut self) -> bool {
-        let Some(register) = self.disk.register.as_ref().filter(|register| register.leader.is_none()) else {
-            return false;
+        let (position, has_stream) = match &self.server {
+            Some(_) => self.act(async |role| role.look().await.map(|()| (role.position(), role.has_stream()))).await?,
+            None => (position::stored(), false),
         };
-        let previous = register.election.as_ref().and_then(|election| election.previous.as_ref());
-        let is_spare = register.quorum.reports_needed() < register.quorum.voters.len();
-        if self.is_intact || !is_spare || previous != self.disk.whole() {
-            return false;
-        }
-        let begun = self.abstaining.filter(|(term, _)| *term == register.term);
-        let (_, since) = *self.abstaining.insert(begun.unwrap_or((register.term, Instant::now())));
-        since.elapsed() < self.failure_timeout() * PATIENCE
+        Ok(if self.is_intact || has_stream {
+            Outcome::Measured(position)
+        } else {
+            Outcome::MeasuredAfterCrash(position)
+        })
     }
 
     /// Any copy that loads can follow: the server sees by itself whether it needs all of the leader's data.
     pub(super) async fn survey(&mut self, upstream: Upstream, has_copy: bool) -> Result<Outcome> {
-        let epoch = remote::epoch_of(upstream, self.failure_timeout() * PATIENCE).await?;
-        self.surveyed = Some((upstream, epoch));
+        let source = remote::source_of(upstream, self.failure_timeout() * PATIENCE).await?;
+        let epoch = source.epoch;
+        self.surveyed = Some((upstream, source));
         if self.server.is_some() && self.act(async |role| Ok(role.follows_other_than(epoch))).await? {
             self.detach().await?;
         }
@@ -146,17 +138,29 @@ impl Valkey {
     }
 
     pub(super) async fn follow(&mut self, upstream: Upstream, copy: &CopyId) -> Result<()> {
-        let epoch = match self.surveyed {
-            Some((surveyed, epoch)) if surveyed == upstream => epoch,
-            _ => remote::epoch_of(upstream, self.failure_timeout()).await?,
+        let source = match self.surveyed.clone() {
+            Some((surveyed, source)) if surveyed == upstream => source,
+            _ => remote::source_of(upstream, self.failure_timeout()).await?,
         };
-        let followed = self.act(async |role| role.follow(upstream, epoch, copy).await).await;
+        let followed = self.act(async |role| role.follow(upstream, &source, copy).await).await;
         self.or_end(followed).await
     }
 
+    /// A server that is only occupied is waited for, since ending it would lose writes that it has confirmed.
     pub(super) async fn detach(&mut self) -> Result<()> {
-        let detached = self.act(Role::detach).await;
-        self.or_end(detached).await
+        let mut was_occupied = true;
+        loop {
+            let detached = self.act(Role::detach).await;
+            if detached.is_ok() {
+                return Ok(());
+            }
+            // It may have become free just after the refusal, so it gets one more try.
+            let is_occupied = self.server()?.is_occupied().await;
+            if !std::mem::replace(&mut was_occupied, is_occupied) && !is_occupied {
+                return self.or_end(detached).await;
+            }
+            sleep(DETACH_POLL).await;
+        }
     }
 
     pub(super) async fn open(&mut self) -> Result<()> {
@@ -176,6 +180,7 @@ impl Valkey {
                 self.or_end(demoted).await
             }
             Manner::Clean => {
+                self.is_intact |= server.act(HANDOVER, async |role| Ok(role.has_stream())).await.unwrap_or(false);
                 let is_saved = server.shut_down().await.inspect_err(|error| tracing::warn!("{error:#}")).is_ok();
                 let is_intact = self.is_intact && is_saved;
                 self.end().await?;
@@ -192,6 +197,7 @@ impl Valkey {
         }
         (self.server, self.is_intact) = (None, false);
         self.shared.tended.send_replace(None);
+        self.shared.usage.send_modify(|usage| (usage.is_full, usage.usage) = (false, None));
         Ok(())
     }
 }

@@ -58,8 +58,12 @@ impl engine::Steward for Steward {
         })
     }
 
+    fn memory(&self) -> Option<(u64, u64)> {
+        self.1.usage.borrow().usage
+    }
+
     async fn import(&self, import: Import<'_>) -> Result<ImportReport> {
-        let failure_timeout = *self.1.failure_timeout.borrow();
+        let failure_timeout = self.1.failure_timeout();
         let report = import::advance(self.0, failure_timeout, import).await?;
         // A client that sees the stage Done can log in.
         self.1.tended.subscribe().wait_for(|tended| tended.as_ref().is_some_and(|one| !one.is_importing)).await?;

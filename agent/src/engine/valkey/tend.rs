@@ -5,15 +5,19 @@ use std::{fs::File, sync::Arc, time::Duration};
 use anyhow::{Context, Result};
 use redis::aio::MultiplexedConnection;
 use shoal_api::names::keys;
-use tokio::time::{sleep, timeout};
+use tokio::{
+    sync::Mutex,
+    time::{sleep, timeout},
+};
 
 use super::{
     Shared,
     accounts::Accounts,
     client, import, installation,
-    parameters::{self, Tuner},
+    parameters::{self, Conditions, Tuner},
+    role::Role,
 };
-use crate::{secrets, setup::Arrangement, volume};
+use crate::{secrets, setup::Arrangement, space, volume};
 
 const LOAD_POLL: Duration = Duration::from_millis(25);
 const IMPORT_POLL: Duration = Duration::from_millis(50);
@@ -29,18 +33,24 @@ pub(super) struct Tended {
     pub(super) is_importing: bool,
 }
 
-pub(super) async fn run(shared: Shared) {
+pub(super) async fn run(role: Arc<Mutex<Role>>, shared: Shared) {
     let (mut wanted, mut accounts, mut tuner) = (shared.arrangement.subscribe(), Accounts::default(), Tuner::default());
-    let mut kept = None;
+    let (mut kept, mut is_sole_copy, mut level) = (None, shared.is_sole_copy.subscribe(), space::level());
     loop {
         let mut server = loaded(&mut kept).await;
         let arrangement = wanted.borrow_and_update().clone();
+        let conditions = Conditions {
+            memory: shared.memory_of(&arrangement),
+            is_sole_copy: *is_sole_copy.borrow_and_update(),
+            is_disk_full: level.borrow_and_update().is_full(),
+        };
         let take_up = async {
             let is_importing = arrangement.setup.import.is_some() && import::is_unfinished(&mut server).await?;
             flag_import(is_importing)?;
             accounts.apply(&mut server, arrangement.users.as_ref(), !is_importing).await?;
+            role.lock().await.renew_users().await?;
             renew_secrets(&mut server).await?;
-            let problems = tuner.apply(&mut server, &arrangement.settings, shared.memory_of(&arrangement)).await?;
+            let problems = tuner.apply(&mut server, &arrangement.settings, conditions).await?;
             // After a crash, a cache must not come back with the keys of its last start.
             if parameters::is_cache(&arrangement.settings) {
                 installation::drop_aof()?;
@@ -52,6 +62,8 @@ pub(super) async fn run(shared: Shared) {
                 shared.tended.send_replace(Some(Tended { arrangement, problems, is_importing }));
                 tokio::select! {
                     _ = wanted.changed() => {}
+                    _ = is_sole_copy.changed() => {}
+                    _ = level.wait_for(|level| level.is_full() != conditions.is_disk_full) => {}
                     () = import_ended(&mut server), if is_importing => {}
                 }
             }
@@ -79,7 +91,7 @@ async fn import_ended(server: &mut MultiplexedConnection) {
 }
 
 /// A server that is loading refuses some settings.
-async fn loaded(kept: &mut Option<MultiplexedConnection>) -> MultiplexedConnection {
+pub(super) async fn loaded(kept: &mut Option<MultiplexedConnection>) -> MultiplexedConnection {
     loop {
         if let Some(server) = kept {
             match client::info(server, "persistence").await {

@@ -6,7 +6,7 @@
 use anyhow::{Context, Result, ensure};
 use redis::aio::MultiplexedConnection;
 
-use crate::engine::valkey::{client, inventory};
+use crate::engine::valkey::{client, inventory, sample};
 
 pub(super) const LIBRARY: &str = "shoal_import";
 /// How long the replicas and the disk are given to confirm a mark.
@@ -38,13 +38,13 @@ impl Mark {
         loaded.context("recording how far the import has come")
     }
 
-    /// Returns once the mark, and so every key before it, is on the disk and on every connected replica. An import that
+    /// Returns once the mark, and so every key before it, is on the disk and on every connected voter. An import that
     /// is reported as done is never repeated, so a crash must not take its end back.
     pub(super) async fn write_durably(self, local: &mut MultiplexedConnection) -> Result<()> {
         self.write(local).await?;
         let info = client::info(local, "default").await?;
-        let replicas: u32 = info.get("connected_slaves").unwrap_or(0);
-        let confirmed: u32 = redis::cmd("WAIT").arg(replicas).arg(WAIT_MILLISECONDS).query_async(local).await?;
+        let replicas = sample::direct_replicas(&info);
+        let confirmed: usize = redis::cmd("WAIT").arg(replicas).arg(WAIT_MILLISECONDS).query_async(local).await?;
         ensure!(confirmed >= replicas, "only {confirmed} of {replicas} replicas have confirmed the imported keys");
         if info.get("aof_enabled") == Some(1u8) {
             let (flushed, _): (u32, u32) =

@@ -63,11 +63,20 @@ async fn no_login_can_reconfigure(db: &Db) -> Result<()> {
             "CLIENT PAUSE 1",
             "ACL SETUSER friend",
             "SHUTDOWN ABORT",
+            &format!("ACL SETUSER {who} resetpass >other"),
+            &format!("ACL DELUSER {who}"),
+            "ACL LOAD",
+            "CONFIG SET requirepass other",
+            "CLIENT KILL USER shoal-agent",
+            "CLIENT NO-EVICT on",
         ] {
             let refusal = command::<redis::Value>(&session, words).await.err();
             let refusal = refusal.with_context(|| format!("{who} may send `{words}`"))?;
             check_mentions(&format!("{refusal:#}"), &["no permissions"])?;
         }
+        let script = format!("redis.call('ACL','SETUSER','{who}','off')");
+        ensure!(command::<()>(&session, &format!("EVAL {script} 0")).await.is_err(), "{who} may do that in a script");
+        ensure_eq!(command::<String>(&login.redis(Route::ReadWrite).await?, "ACL WHOAMI").await?, *who);
     }
     Ok(())
 }
