@@ -2,7 +2,9 @@
 {{- $charts := .Values.charts | default dict }}
 {{- $labels := merge (dict "app.kubernetes.io/name" "shoal-charts") (include "shoal.labels" . | fromYaml) }}
 {{- $metadata := dict "name" "shoal-charts" "labels" $labels }}
-{{- $namespaced := merge (dict "namespace" .Release.Namespace) $metadata -}}
+{{- $namespaced := merge (dict "namespace" .Release.Namespace) $metadata }}
+{{- /* Earlier releases gave the manager roles of this name. `kubectl apply` deletes nothing, so these must overwrite them. */}}
+{{- $role := dict "name" "shoal-manager-charts" -}}
 # Helm renders tenants' values and needs wide rights, so it runs apart from the process that fails databases over.
 apiVersion: v1
 kind: ServiceAccount
@@ -10,7 +12,7 @@ metadata: {{ toJson $namespaced }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {{ toJson $metadata }}
+metadata: {{ merge (deepCopy $role) $metadata | toJson }}
 rules:
   - {apiGroups: [shoal.dev], resources: [chartservices], verbs: [get, list, watch, patch, update]}
   - {apiGroups: [shoal.dev], resources: [chartservices/status], verbs: [patch]}
@@ -27,14 +29,14 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
-metadata: {{ toJson $metadata }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: shoal-charts}
+metadata: {{ merge (deepCopy $role) $metadata | toJson }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: shoal-manager-charts}
 subjects:
   - {kind: ServiceAccount, name: shoal-charts, namespace: {{ .Release.Namespace | quote }}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata: {{ toJson $namespaced }}
+metadata: {{ merge (deepCopy $role) $namespaced | toJson }}
 rules:
   # Packaged charts, and the credentials of registries.
   - {apiGroups: [""], resources: [configmaps, secrets], verbs: [get]}
@@ -45,8 +47,8 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
-metadata: {{ toJson $namespaced }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: shoal-charts}
+metadata: {{ merge (deepCopy $role) $namespaced | toJson }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: shoal-manager-charts}
 subjects:
   - {kind: ServiceAccount, name: shoal-charts, namespace: {{ .Release.Namespace | quote }}}
 ---
