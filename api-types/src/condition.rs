@@ -11,7 +11,7 @@ pub const READY: &str = "Ready";
 pub const RECONCILING: &str = "Reconciling";
 /// A person has to act; the message says how.
 pub const STALLED: &str = "Stalled";
-/// On a Database: it takes writes, but with fewer members than asked for, with damaged data or with failing backups.
+/// On a Database: it takes writes, but a member, a volume, its data or its backups are at risk.
 pub const DEGRADED: &str = "Degraded";
 /// On a Database: a change waits for a restart or for new members. On a Member: its pod differs from a new one.
 pub const RESTART_PENDING: &str = "RestartPending";

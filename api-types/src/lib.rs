@@ -8,6 +8,7 @@
 mod archive;
 mod backup;
 mod bucket;
+mod cause;
 mod certificate;
 mod chart_service;
 mod condition;
@@ -44,6 +45,7 @@ mod word;
 pub use archive::*;
 pub use backup::*;
 pub use bucket::*;
+pub use cause::Cause;
 pub use certificate::*;
 pub use chart_service::*;
 pub use condition::*;

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 use k8s_openapi::api::storage::v1::StorageClass;
-use shoal_api::{Bytes, Engine, Version};
+use shoal_api::{Bytes, Cause, Engine, Version};
 
 use crate::{
     meta::{ESTABLISHED_ANNOTATION, Meta},
@@ -56,7 +56,7 @@ pub(crate) fn can_grow(claim: &PersistentVolumeClaim, world: &World) -> bool {
 
 /// The reason of a Database, and of its Formation's `Placed`, while a member's volume is being deleted. The chart's
 /// admission policy `shoal-deleted-volume` matches on it.
-pub(crate) const VOLUME_DELETED: &str = "VolumeDeleted";
+pub(crate) const VOLUME_DELETED: &str = Cause::VolumeDeleted.reason();
 
 /// Whether someone has deleted a member's PVC or its PersistentVolume, which Kubernetes keeps only while it is in use. The
 /// PVC goes with the member's pod, and no new pod can mount it.

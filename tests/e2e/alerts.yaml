@@ -14,6 +14,11 @@ tests:
       - {series: 'shoal_member_volume_size_bytes{database="bad"}', values: 100x120}
       - {series: 'shoal_member_volume_free_bytes{database="good"}', values: 11x120}
       - {series: 'shoal_member_volume_size_bytes{database="good"}', values: 100x120}
+      - {series: 'shoal_member_role{pod="leader", role="leader"}', values: 1x120}
+      - {series: 'shoal_member_data_memory_bytes{database="bad", pod="leader"}', values: 91x120}
+      - {series: 'shoal_member_data_memory_limit_bytes{database="bad", pod="leader"}', values: 100x120}
+      - {series: 'shoal_member_data_memory_bytes{database="good", pod="leader"}', values: 89x120}
+      - {series: 'shoal_member_data_memory_limit_bytes{database="good", pod="leader"}', values: 100x120}
       - {series: 'shoal_replica_lag_seconds{database="bad"}', values: 61x120}
       - {series: 'shoal_replica_lag_seconds{database="good"}', values: 0x118 600x2}
       - {series: 'shoal_member_connections{database="bad"}', values: 91x120}
@@ -38,10 +43,10 @@ tests:
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 2h
-        exp_samples: [{value: 14}]
+        exp_samples: [{value: 15}]
       - expr: count(count by (alertname) (ALERTS{alertstate="firing", database!="good", controller!="good"}))
         eval_time: 2h
-        exp_samples: [{value: 14}]
+        exp_samples: [{value: 15}]
       - expr: ALERTS{alertname="ShoalManagerAbsent"}
         eval_time: 100m
         exp_samples: []

@@ -22,7 +22,8 @@ pub(crate) fn start(engine: Engine, heard: watch::Receiver<Heard>, reports: watc
         matches!(activity, Some(Activity::Leading | Activity::Following))
     };
     tokio::spawn(reserve::keep(&LEVEL, engine, requested, is_serving));
-    tokio::spawn(stall::detect(&FROZEN));
+    let runtime = tokio::runtime::Handle::current();
+    std::thread::spawn(move || stall::detect(&FROZEN, &runtime));
 }
 
 /// How full the volume is.

@@ -6,19 +6,24 @@ use std::{
     io,
     os::unix::fs::{FileExt, MetadataExt},
     path::Path,
+    sync::mpsc::{self, RecvTimeoutError},
+    thread,
     time::Duration,
 };
 
-use nix::sys::stat::{major, minor};
-use shoal_api::names;
-use tokio::{
-    sync::watch,
-    task::spawn_blocking,
-    time::{sleep, timeout},
+use nix::{
+    sys::{
+        signal::{Signal, kill},
+        stat::{major, minor},
+    },
+    unistd::Pid,
 };
+use shoal_api::names;
+use tokio::{runtime::Handle, sync::watch};
 
 use crate::api::update;
 
+const SECOND: Duration = Duration::from_secs(1);
 const PROBE_PERIOD: Duration = Duration::from_secs(2);
 /// For how many seconds the volume's device must complete no write at all while the probe waits.
 const IDLE_LIMIT: u32 = 8;
@@ -43,20 +48,41 @@ impl Stall {
     }
 }
 
-/// Publishes, for ever, whether the volume is frozen.
-pub(super) async fn detect(frozen: &watch::Sender<bool>) {
+/// Publishes, for ever, whether the volume is frozen. It needs a thread of its own, because the thread of the agent's
+/// `runtime` may block on the volume too.
+pub(super) fn detect(frozen: &watch::Sender<bool>, runtime: &Handle) {
     let volume = Path::new(names::VOLUME_DIR);
     let device = fs::metadata(volume).map_or(0, |volume| volume.dev());
+    let (sender, probes) = mpsc::channel();
+    // A probe that fails has been answered, and the engine meets the same error itself.
+    thread::spawn(move || {
+        while sender.send(write_probe(volume)).is_ok() {
+            thread::sleep(PROBE_PERIOD);
+        }
+    });
+    let mut patience = PROBE_PERIOD + SECOND;
+    let mut stall = Stall::default();
     loop {
-        let (mut probe, mut stall) = (spawn_blocking(|| write_probe(volume)), Stall::default());
-        // A probe that fails has been answered, and the engine meets the same error itself.
-        while timeout(Duration::from_secs(1), &mut probe).await.is_err() {
-            if stall.tick(completed_writes(device)) && !frozen.send_replace(true) {
+        if probes.recv_timeout(std::mem::replace(&mut patience, SECOND)).is_ok() {
+            (stall, patience) = (Stall::default(), PROBE_PERIOD + SECOND);
+            update(frozen, false);
+        } else if stall.tick(completed_writes(device)) {
+            if !frozen.send_replace(true) {
                 tracing::warn!("the volume is frozen: it has completed no write for {} s", stall.idle);
             }
+            end_unsupervised_engine(runtime);
         }
-        update(frozen, false);
-        sleep(PROBE_PERIOD).await;
+    }
+}
+
+/// An engine whose agent is stuck would go on answering its replicas, which then call no election. Not even the kubelet
+/// can end it, as long as the agent's process cannot exit.
+fn end_unsupervised_engine(runtime: &Handle) {
+    let (sender, sign_of_life) = mpsc::channel();
+    runtime.spawn(async move { sender.send(()) });
+    if sign_of_life.recv_timeout(SECOND * 3) == Err(RecvTimeoutError::Timeout) && std::process::id() == 1 {
+        // Every other process of the container.
+        let _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
     }
 }
 

@@ -4,9 +4,11 @@ use chrono::{TimeDelta, Utc};
 use kube::ResourceExt;
 use serde::Serialize;
 use shoal_api::{
-    ARCHIVING, Condition, Conditioned, DATA_INTACT, DEGRADED, Database, DrillResult, FIREWALL_ENFORCED, READY,
+    ARCHIVING, Cause, Condition, Conditioned, DATA_INTACT, DEGRADED, Database, DrillResult, FIREWALL_ENFORCED, READY,
     RESTART_PENDING, STALLED, SUSPENDED, Truth,
 };
+
+use super::advice::{next_step, severity};
 
 /// How long a database may take to have its first backup.
 const FIRST_BACKUP: TimeDelta = TimeDelta::hours(1);
@@ -40,7 +42,9 @@ pub struct Assessment {
 }
 
 pub fn assess(database: &Database) -> Assessment {
-    let logs = format!("`kubectl shoal logs {} -n {}`", database.name_any(), database.namespace().unwrap_or_default());
+    let target = format!("{} -n {}", database.name_any(), database.namespace().unwrap_or_default());
+    let advice = |cause| next_step(cause, &target);
+    let cause_in = |kind| Cause::of(&database.condition(kind)?.reason);
     let mut found: Vec<(State, Problem)> = Vec::new();
     let mut note = |state, why: Option<&String>, what_now: &str| {
         found.extend(why.map(|why| (state, Problem { why: why.clone(), what_now: what_now.into() })));
@@ -50,42 +54,30 @@ pub fn assess(database: &Database) -> Assessment {
     let holds = |one: &Condition| one.status == Truth::True;
 
     let down = says(DEGRADED, |degraded| degraded.reason == "Down");
-    let way_out = match says(READY, |ready| ["TooFewVoters", "LeaderSilent"].contains(&&*ready.reason)) {
-        Some(_) => {
-            format!("Bring its nodes back, and see {logs}. If they are lost for good, apply a `recover` Operation.")
-        }
-        None => format!("Shoal restores its leader, or the replicas that it needs. If that lasts, see {logs}."),
-    };
-    note(State::Down, down, &way_out);
+    note(State::Down, down, &advice(cause_in(READY).unwrap_or(Cause::LeaderDown)));
     let stalled = says(STALLED, holds);
-    note(State::Stalled, stalled, "Put right what the message names. Any pods that it has run on as they were.");
-    let degraded = says(DEGRADED, |one| one.reason == "MembersMissing");
-    note(
-        State::Degraded,
-        degraded,
-        &format!("Shoal brings the member back or replaces it. If that lasts, see {logs}."),
-    );
-    let found_in_data = says(DATA_INTACT, |one| one.status == Truth::False);
-    note(
-        State::AtRisk,
-        found_in_data,
-        "Follow the message. Until then, queries that read that data may fail or be wrong.",
-    );
+    note(State::Stalled, stalled, "Fix what the message names. Running pods are not affected.");
+    // The risks to data and backups have conditions of their own, which say more.
+    let cause = cause_in(DEGRADED).filter(|cause| severity(*cause) == State::Degraded);
+    let degraded = cause.and(says(DEGRADED, holds));
+    note(State::Degraded, degraded, &cause.map(advice).unwrap_or_default());
+    note(State::AtRisk, says(DATA_INTACT, |one| one.status == Truth::False), &advice(Cause::DataDamaged));
     let drill = database.status.as_ref().and_then(|status| status.last_drill.as_ref()).filter(|drill| !drill.passed);
     let (outcome, what_now) = match drill.is_some_and(DrillResult::found_damage) {
-        true => ("found the backup damaged", "Take a new backup. Shoal then tests that one."),
-        false => {
-            ("could not check the backup", "Remove the cause, and give the annotation shoal.dev/drill a new value.")
-        }
+        true => ("found the backup damaged", advice(Cause::DrillFailed)),
+        false => (
+            "could not check the backup",
+            "Remove the cause, and give the annotation shoal.dev/drill a new value.".into(),
+        ),
     };
-    note(State::AtRisk, drill.map(|drill| format!("its last drill {outcome}: {}", drill.message)).as_ref(), what_now);
+    note(State::AtRisk, drill.map(|drill| format!("its last drill {outcome}: {}", drill.message)).as_ref(), &what_now);
     let failing = says(ARCHIVING, |one| match &*one.reason {
         "NoObjectStore" | "NoLeader" => false,
         "Starting" | "NoBaseBackup" => Utc::now() - one.last_transition_time > FIRST_BACKUP,
         _ => one.status == Truth::False,
     });
     let failing = failing.or(says(DEGRADED, |one| one.reason == "BackupsFailing"));
-    note(State::AtRisk, failing, "Have a platform engineer look at `kubectl get objectstores`.");
+    note(State::AtRisk, failing, &advice(Cause::BackupsFailing));
     let open = says(FIREWALL_ENFORCED, |one| one.reason == "Open");
     note(State::AtRisk, open, "Have a platform engineer enforce NetworkPolicy, or turn on Shoal's nodeFirewall.");
 
@@ -106,8 +98,6 @@ pub fn assess(database: &Database) -> Assessment {
         None => "Do as the message says, when it suits you.",
     };
     note(State::Healthy, says(RESTART_PENDING, holds).filter(|_| is_ready), hasten);
-    let crowded = says(READY, |ready| ready.message.contains(" share node "));
-    note(State::Healthy, crowded, "Once another node has room, apply a `move` Operation for one of them.");
 
     let state = found.first().map_or(State::Healthy, |(state, _)| *state);
     Assessment { state, problems: found.into_iter().map(|(_, problem)| problem).collect() }
@@ -124,23 +114,70 @@ mod tests {
             let [kind, status, reason] = text.split(['=', '/']).collect::<Vec<_>>()[..] else { panic!("{text}") };
             json!({"type": kind, "status": status, "reason": reason, "message": text.replace('_', " "), "observedGeneration": 1, "lastTransitionTime": "2026-01-01T00:00:00Z"})
         };
-        let status = json!({"conditions": conditions.split_whitespace().map(condition).collect::<Vec<_>>()});
+        let (drill, conditions): (Vec<_>, Vec<_>) = conditions.split_whitespace().partition(|word| *word == "drill");
+        let drill = drill.first().map(|_| json!({"passed": false, "outcome": "Damaged", "message": "", "backup": "", "seconds": 1, "finishedAt": "2026-01-01T00:00:00Z"}));
+        let status = json!({"conditions": Vec::from_iter(conditions.into_iter().map(condition)), "lastDrill": drill});
         let database = json!({"apiVersion": "shoal.dev/v1alpha1", "kind": "Database", "metadata": {"generation": 1}, "spec": {"plan": "p"}, "status": status});
         assess(&serde_json::from_value(database).unwrap())
+    }
+
+    /// The conditions of a database that has this cause and no other, and what its advice must hold.
+    fn case(cause: Cause) -> (String, &'static str) {
+        let reason = cause.reason();
+        let (down, degraded) = (
+            format!("Ready=False/{reason} Degraded=False/Down"),
+            format!("Ready=True/{reason} Degraded=True/{reason}"),
+        );
+        match cause {
+            Cause::NoLeader | Cause::Electing | Cause::Promoting | Cause::Upgrading => (down, "Wait"),
+            Cause::LeaderDown => (down, "Shoal restarts"),
+            Cause::LeaderSilent | Cause::TooFewVoters | Cause::WritesWaiting => (down, "Bring back"),
+            Cause::OutOfMemory | Cause::MemoryFull => (down, "Raise the memory"),
+            Cause::Busy => (down, "SCRIPT KILL"),
+            Cause::DiskFull => (down, "Raise spec.storage.size"),
+            Cause::DiskFrozen => (down, "check the storage"),
+            Cause::MembersMissing => (degraded, "kubectl shoal logs"),
+            Cause::SharedNode => (degraded, "uncordon a node"),
+            Cause::VolumeDeleted => (degraded, "Delete no pod"),
+            Cause::VolumeLost => (degraded, "rebuild the member"),
+            Cause::DataDamaged | Cause::IndexMismatch => (format!("{degraded} DataIntact=False/{reason}"), "may fail"),
+            Cause::DrillFailed => (format!("{degraded} drill"), "Take a new backup"),
+            Cause::BackupsFailing => (degraded, "objectstores"),
+        }
+    }
+
+    fn advice_for(conditions: &str) -> String {
+        let said = Vec::from_iter(assess_of(conditions).problems.into_iter().map(|problem| problem.what_now));
+        assert_eq!(said.len(), 1, "{conditions}: {said:?}");
+        said.concat()
+    }
+
+    #[test]
+    fn each_cause_has_its_next_step_and_data_is_given_up_only_last() {
+        for &cause in Cause::ALL {
+            let (conditions, wanted) = case(cause);
+            let advice = advice_for(&conditions);
+            let (safe, last_resort) = advice.split_once("Only if their volumes are lost").unwrap_or((&advice, ""));
+            assert!(safe.contains(wanted) && !safe.contains("recover"), "{cause:?}: {advice}");
+            assert_eq!(
+                !last_resort.is_empty(),
+                matches!(cause, Cause::LeaderSilent | Cause::TooFewVoters),
+                "{cause:?}"
+            );
+        }
     }
 
     #[test]
     fn one_cause_gets_one_piece_of_advice() {
         for (conditions, advice) in [
-            ("Ready=False/TooFewVoters Degraded=False/Down", "`recover`"),
-            ("Ready=False/Electing Degraded=False/Down", "Shoal restores"),
+            ("Ready=True/Degraded Degraded=True/DiskFull", "Raise spec.storage.size"),
+            ("Ready=True/Degraded Degraded=True/DiskFrozen", "check the storage"),
+            ("Ready=False/Applying Degraded=False/Down", "kubectl shoal logs"),
             ("Ready=False/Updating Degraded=True/MembersMissing RestartPending=True/Updating", "kubectl shoal logs"),
-            ("Ready=True/two_share_node_one", "`move`"),
             ("Ready=True/Healthy RestartPending=True/AwaitingWindow", "maintenance window"),
             ("Ready=True/Healthy RestartPending=True/ResourcesChanged", "as the message says"),
         ] {
-            let said = Vec::from_iter(assess_of(conditions).problems.into_iter().map(|problem| problem.what_now));
-            assert!(said.len() == 1 && said[0].contains(advice), "{conditions}: {said:?}");
+            assert!(advice_for(conditions).contains(advice), "{conditions}");
         }
     }
 

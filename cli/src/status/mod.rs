@@ -1,5 +1,6 @@
 //! `status`: one database on one screen, or all of them in one table.
 
+mod advice;
 mod assess;
 mod lag;
 

@@ -1,6 +1,6 @@
 //! A Database's conditions, as metrics.
 
-use shoal_api::{ARCHIVING, Conditioned, DATA_INTACT, DEGRADED, Database, STALLED, Truth};
+use shoal_api::{ARCHIVING, Cause, Conditioned, DATA_INTACT, DEGRADED, Database, STALLED, Truth};
 
 use crate::runtime::Gauge;
 
@@ -10,12 +10,14 @@ pub(super) fn of(database: &Database) -> Vec<Gauge> {
     let has_reason = |kind, reason| database.condition(kind).is_some_and(|condition| condition.reason == reason);
     let is_down = has_reason(DEGRADED, "Down");
     let is_damaged = has_reason(DATA_INTACT, "DataDamaged") || has_reason(DATA_INTACT, "IndexMismatch");
+    let lacks_member =
+        [Cause::MembersMissing, Cause::DiskFull, Cause::DiskFrozen, Cause::VolumeDeleted, Cause::VolumeLost];
     let mut gauges = vec![
         gauge("shoal_database_down", "1 if a database takes no writes, and should.", is_down),
         gauge(
             "shoal_database_degraded",
-            "1 if it takes writes with fewer members than asked for.",
-            has_reason(DEGRADED, "MembersMissing"),
+            "1 if it takes writes, but a member is missing or its volume is full, frozen or deleted.",
+            lacks_member.iter().any(|cause| has_reason(DEGRADED, cause.reason())),
         ),
         gauge("shoal_database_damaged", "1 if a member has found damaged data or a wrong index.", is_damaged),
         gauge("shoal_database_stalled", "1 if it needs a person.", holds(STALLED)),

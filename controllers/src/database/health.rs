@@ -2,7 +2,7 @@
 
 mod obstacles;
 
-use shoal_api::{Conditioned, ROUTED, STALLED, Truth};
+use shoal_api::{Cause, Conditioned, ROUTED, STALLED, Truth};
 
 use super::{Observed, storage};
 use crate::{
@@ -35,7 +35,7 @@ pub(super) fn assess(seen: &Observed) -> Health {
         Some(outage) => (false, Note::new("Down", format!("it takes no writes: {}", outage.message))),
         None if let Some(note) = obstacles::of_replicas(roster) => (true, note),
         None if up < usize::from(wanted.min(reached.unwrap_or(0))) => {
-            (true, Note::new("MembersMissing", detail(&count)))
+            (true, Note::new(Cause::MembersMissing.reason(), detail(&count)))
         }
         None => (false, Note::new("Healthy", "")),
     };

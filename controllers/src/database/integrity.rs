@@ -3,7 +3,9 @@
 
 use std::time::Duration;
 
-use shoal_api::{ARCHIVING, Conditioned, DATA_INTACT, DEGRADED, Database, DrillOutcome, FindingReason, READY, Time};
+use shoal_api::{
+    ARCHIVING, Cause, Conditioned, DATA_INTACT, DEGRADED, Database, DrillOutcome, FindingReason, READY, Time,
+};
 
 use super::Observed;
 use crate::{
@@ -16,7 +18,7 @@ use crate::{
 
 /// How long the manager may fail to reach the store before that counts.
 const STORE_PATIENCE: Duration = Duration::from_secs(60);
-const BACKUPS_FAILING: &str = "BackupsFailing";
+const BACKUPS_FAILING: &str = Cause::BackupsFailing.reason();
 
 /// Adds the condition `DataIntact`, a Warning Event for each new risk, and the worst risk to `Degraded`. Returns the verdict,
 /// given how the rest stands. It needs the `Archiving` condition and the last drill in `actions`.
@@ -33,7 +35,10 @@ pub(super) fn report(seen: &Observed, verdict: Verdict, now: Time, actions: &mut
         Some(DrillOutcome::Inconclusive) => {
             Note::new("DrillInconclusive", format!("a drill could not check the newest backup: {}", drill.message))
         }
-        _ => Note::new("DrillFailed", format!("a drill found the newest backup damaged: {}", drill.message)),
+        _ => Note::new(
+            Cause::DrillFailed.reason(),
+            format!("a drill found the newest backup damaged: {}", drill.message),
+        ),
     });
     let shown = database.status.as_ref().and_then(|status| status.last_drill.as_ref());
     actions.warnings.extend(drill.clone().filter(|_| shown != failed.as_ref()));
@@ -78,7 +83,7 @@ fn emptied_asleep(seen: &Observed, roster: &Roster) -> Option<Note> {
         (false, false) => "No copy is left, unless its PersistentVolume was retained",
     };
     let message = format!("the PVC of {} was deleted during hibernation. {outcome}", names.join(", "));
-    (!names.is_empty()).then(|| Note::new("VolumeLost", message))
+    (!names.is_empty()).then(|| Note::new(Cause::VolumeLost.reason(), message))
 }
 
 fn worst_finding(roster: &Roster) -> Option<(FindingReason, Note)> {

@@ -6,7 +6,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Node;
-use shoal_api::{Operation, StandbyState, names};
+use shoal_api::{Cause, Operation, StandbyState, names};
 
 use crate::{
     meta::Meta,
@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// The reason of a Database, and of its Formation's `Placed`, while members share a node.
-pub(crate) const SHARED_NODE: &str = "SharedNode";
+pub(crate) const SHARED_NODE: &str = Cause::SharedNode.reason();
 
 fn by_node<'a>(seats: impl Iterator<Item = Seat<'a>>) -> BTreeMap<&'a str, Vec<Seat<'a>>> {
     let mut nodes = BTreeMap::<_, Vec<_>>::new();

@@ -7,8 +7,8 @@ use std::{cmp::Ordering, sync::Arc};
 use k8s_openapi::api::core::v1::Pod;
 pub use seat::Seat;
 use shoal_api::{
-    Activity, Build, Complaint, CopyId, Formation, Leadership, LeadershipSpec, LogReport, Member, Operation, Purpose,
-    Report, SetupReport, Slot, StandbyState, Upgrading, names,
+    Activity, Build, Cause, Complaint, CopyId, Formation, Leadership, LeadershipSpec, LogReport, Member, Operation,
+    Purpose, Report, SetupReport, Slot, StandbyState, Upgrading, names,
 };
 
 use crate::{
@@ -227,7 +227,9 @@ impl<'a> Roster<'a> {
 
     /// Why the database takes no writes, if it takes none.
     pub fn outage(&self) -> Option<Note> {
-        let Some(register) = self.register() else { return Some(Note::new("NoLeader", "it has no leader yet")) };
+        let Some(register) = self.register() else {
+            return Some(Note::new(Cause::NoLeader.reason(), "it has no leader yet"));
+        };
         let (term, needed) = (register.term, register.quorum.reports_needed());
         let voters = |says: fn(&Report) -> bool| -> Vec<&str> {
             let saying = |seat: &&Seat<'a>| self.current_report(seat).is_some_and(says);
@@ -245,24 +247,27 @@ impl<'a> Roster<'a> {
             )
         };
         if self.is_fenced() {
-            return Some(Note::new("Upgrading", "it is stopped while its data is upgraded"));
+            return Some(Note::new(Cause::Upgrading.reason(), "it is stopped while its data is upgraded"));
         }
         let Some(leader) = register.leading_member() else {
             let voted = voters(|report| report.position.is_some());
             return Some(if voted.len() < needed {
-                Note::new("TooFewVoters", format!("term {term} has no leader: {}", short_of(&voted)))
+                Note::new(Cause::TooFewVoters.reason(), format!("term {term} has no leader: {}", short_of(&voted)))
             } else {
-                Note::new("Electing", format!("electing the leader of term {term}"))
+                Note::new(Cause::Electing.reason(), format!("electing the leader of term {term}"))
             });
         };
         let deaf = voters(|report| report.complaint == Some(Complaint::LeaderSilent));
         let heard = self.seats.iter().any(|seat| self.keeps_up(seat) && seat.has_ready_pod());
         let leader_is_up = self.named_leader().is_some_and(|seat| seat.has_ready_pod());
         if !deaf.is_empty() && !heard && (register.quorum.acks > 0 || !leader_is_up) {
-            return Some(Note::new("LeaderSilent", format!("leader {leader} does not answer: {}", short_of(&deaf))));
+            return Some(Note::new(
+                Cause::LeaderSilent.reason(),
+                format!("leader {leader} does not answer: {}", short_of(&deaf)),
+            ));
         }
         let Some(report) = self.leader_report() else {
-            return Some(Note::new("LeaderDown", format!("leader {leader} is not serving")));
+            return Some(Note::new(Cause::LeaderDown.reason(), format!("leader {leader} is not serving")));
         };
         let quorum = register.enforced();
         let gone = |voter: &&CopyId| report.standby(voter) == Some(StandbyState::Gone);
@@ -272,12 +277,13 @@ impl<'a> Roster<'a> {
                 "commits wait: each needs the word of {} of the replicas, and leader {leader} reaches {present}",
                 quorum.acks
             );
-            return Some(Note::new("WritesWaiting", message));
+            return Some(Note::new(Cause::WritesWaiting.reason(), message));
         }
         if report.activity != Activity::Leading {
-            return Some(Note::new("Promoting", format!("{leader} is taking over as leader")));
+            return Some(Note::new(Cause::Promoting.reason(), format!("{leader} is taking over as leader")));
         }
-        (!leader_is_up && !heard).then(|| Note::new("LeaderDown", format!("the pod of leader {leader} is not ready")))
+        (!leader_is_up && !heard)
+            .then(|| Note::new(Cause::LeaderDown.reason(), format!("the pod of leader {leader} is not ready")))
     }
 
     /// Whether a member may be taken down now, and if not, why. Everything that disturbs a member asks here.

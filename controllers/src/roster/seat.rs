@@ -128,6 +128,16 @@ impl<'a> Seat<'a> {
         statuses.into_iter().flatten().map(|container| container.restart_count).max().unwrap_or(0)
     }
 
+    /// Whether its container is not running because the kernel killed it at its memory limit.
+    pub fn is_out_of_memory(&self) -> bool {
+        let statuses = self.pod.and_then(|pod| pod.status.as_ref()?.container_statuses.as_ref());
+        statuses.into_iter().flatten().any(|container| {
+            let is_running = container.state.as_ref().is_some_and(|state| state.running.is_some());
+            let end = container.state.iter().chain(&container.last_state).find_map(|state| state.terminated.as_ref());
+            !is_running && end.is_some_and(|end| end.reason.as_deref() == Some("OOMKilled"))
+        })
+    }
+
     /// When it was last made, given a pod, or seen to come up or go down.
     pub fn changed_at(&self) -> Time {
         let ready = self.member.condition(READY).map(|ready| ready.last_transition_time);

@@ -21,6 +21,10 @@ groups:
         expr: shoal_member_volume_free_bytes / shoal_member_volume_size_bytes < 0.1
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.namespace }}/{{ $labels.pod }} has {{ $value | humanizePercentage }} of its volume left"}
+      - alert: ShoalMemoryAlmostFull
+        expr: shoal_member_data_memory_bytes / shoal_member_data_memory_limit_bytes > 0.9 and on (namespace, pod) shoal_member_role{role="leader"} == 1
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.namespace }}/{{ $labels.database }} uses {{ $value | humanizePercentage }} of maxmemory, at which it refuses writes"}
       - alert: ShoalReplicaLagging
         expr: shoal_replica_lag_seconds > 60
         for: 5m

@@ -1,6 +1,6 @@
 //! What keeps a running engine from taking writes, such as a full disk, as the cause of an outage or of a risk.
 
-use shoal_api::Obstacle;
+use shoal_api::{Cause, Obstacle};
 
 use crate::{
     roster::{Roster, Seat},
@@ -15,7 +15,9 @@ pub(super) fn outage(roster: &Roster) -> Option<Note> {
     }
     let of_leader = roster.named_leader().and_then(|leader| leader.obstacle());
     let among_members = || roster.seats.iter().filter_map(Seat::obstacle).find(is_of_disk);
-    let Some(obstacle) = of_leader.or_else(|| outage.as_ref().and_then(|_| among_members())) else { return outage };
+    let Some(obstacle) = of_leader.or_else(|| outage.as_ref().and_then(|_| among_members())) else {
+        return outage.map(|outage| out_of_memory(roster).unwrap_or(outage));
+    };
     let Note { reason, message } = describe(roster, obstacle);
     let way_out = match obstacle {
         Obstacle::DiskFrozen => "Writes resume once the storage answers again".into(),
@@ -29,6 +31,12 @@ pub(super) fn outage(roster: &Roster) -> Option<Note> {
         }
     };
     Some(Note::new(&reason, format!("{message}. {way_out}")))
+}
+
+fn out_of_memory(roster: &Roster) -> Option<Note> {
+    let killed = Vec::from_iter(roster.seats.iter().filter(|seat| seat.is_out_of_memory()).map(Seat::name));
+    let message = format!("{} ran out of memory; raise the memory in spec.resources", killed.join(", "));
+    (!killed.is_empty()).then(|| Note::new(Cause::OutOfMemory.reason(), message))
 }
 
 /// A replica's full or frozen disk, while the database takes writes without it.
@@ -55,13 +63,16 @@ fn describe(roster: &Roster, obstacle: Obstacle) -> Note {
     let members = |wanted| with(wanted).unwrap_or("the replicas".into());
     match obstacle {
         Obstacle::DiskFrozen => {
-            Note::new("DiskFrozen", format!("disk frozen: no write completes on {}", members(obstacle)))
+            Note::new(Cause::DiskFrozen.reason(), format!("disk frozen: no write completes on {}", members(obstacle)))
         }
-        Obstacle::DiskFull | Obstacle::ReplicasFull => {
-            Note::new("DiskFull", format!("disk full: only the reserve is left on {}", members(Obstacle::DiskFull)))
+        Obstacle::DiskFull | Obstacle::ReplicasFull => Note::new(
+            Cause::DiskFull.reason(),
+            format!("disk full: only the reserve is left on {}", members(Obstacle::DiskFull)),
+        ),
+        Obstacle::Busy => {
+            Note::new(Cause::Busy.reason(), format!("one command or script holds up {}", members(obstacle)))
         }
-        Obstacle::Busy => Note::new("Busy", format!("one command or script holds up {}", members(obstacle))),
-        Obstacle::MemoryFull => Note::new("MemoryFull", "memory full: the data has reached maxmemory"),
+        Obstacle::MemoryFull => Note::new(Cause::MemoryFull.reason(), "memory full: the data has reached maxmemory"),
     }
 }
 

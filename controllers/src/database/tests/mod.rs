@@ -1,5 +1,6 @@
 mod archive;
 mod engines;
+mod health;
 mod tenancy;
 
 use k8s_openapi::api::{

@@ -12,7 +12,8 @@ use shoal_testkit::Route;
 /// Rows of 1 kB that are stored as they are.
 const ROWS: &str = "select repeat('x', 1000) as text from generate_series(1, 20000) a, generate_series(1, 100) b";
 const STARTED: &str = "select pg_postmaster_start_time()";
-const DATA_MEBIBYTES: &str = "du -sm /var/lib/shoal/pgdata/base | cut -f1";
+/// Whether the database's files, orphaned or not, hold less than two loads of 46 MiB.
+const HOLDS_ONE_LOAD: &str = "pg_database_size('app') < 70 << 20";
 
 async fn starts(db: &Db) -> Result<Vec<String>> {
     let members = db.members().await?;
@@ -78,7 +79,6 @@ async fn the_files_of_a_killed_load_are_freed_and_those_of_a_running_one_are_not
     let db = tenant.provision_with(3, json!({"failureTimeout": "10s"})).await?;
     let (leader, killed) = (db.leader().await?, db.connect(Route::ReadWrite).await?);
     let load = |name: &str| format!("begin; create table {name} as {ROWS} limit 40000");
-    let before: u64 = db.shell(&leader, DATA_MEBIBYTES, &[]).await?.parse()?;
     killed.batch_execute(&load("killed")).await?;
     db.write("the replicas have the load").await?;
     db.signal_engine(&leader, "KILL").await?;
@@ -90,19 +90,15 @@ async fn the_files_of_a_killed_load_are_freed_and_those_of_a_running_one_are_not
         Ok(session)
     })
     .await?;
-    let is_waiting = "select count(*) > 0 or pg_database_size('app') < 60 << 20 from pg_stat_activity
-                      where application_name = 'shoal-agent' and query like '%pg_snapshot_xmin%'";
-    db.await_answer(&leader, is_waiting, "t").await?;
+    let is_waiting = format!(
+        "select count(*) > 0 or {HOLDS_ONE_LOAD} from pg_stat_activity
+         where application_name = 'shoal-agent' and query like '%pg_snapshot_xmin%'"
+    );
+    db.await_answer(&leader, &is_waiting, "t").await?;
     running.batch_execute("commit").await?;
-    db.await_everywhere(3, "select 1", "1").await?;
+    db.await_whole(3).await?;
     for member in db.members().await? {
-        until(&format!("{member} holds one load"), || async {
-            let size: u64 = db.shell(&member, DATA_MEBIBYTES, &[]).await?.parse()?;
-            ensure!(size < before + 60, "it has {size} MiB, and had {before}");
-            Ok(())
-        })
-        .await?;
-        db.await_answer(&member, "select count(*) from running", "40000").await?;
+        db.await_answer(&member, &format!("select {HOLDS_ONE_LOAD}, count(*) from running"), "t|40000").await?;
     }
     Ok(())
 }
