@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Context, Result};
 use futures::TryStreamExt;
-use mongodb::bson::doc;
+use mongodb::{bson::doc, options::ReadConcern};
 use shoal_api::FindingReason;
 use tokio::{
     task::spawn_blocking,
@@ -65,8 +65,8 @@ async fn forget_dropped(found: &mut Vec<Damage>) -> Result<()> {
         return Ok(());
     }
     let admin = client::local().await?.database("admin");
-    let mut entries =
-        admin.aggregate([doc! {"$listCatalog": {}}, doc! {"$project": {"ident": 1, "idxIdent": 1}}]).await?;
+    let pipeline = [doc! {"$listCatalog": {}}, doc! {"$project": {"ident": 1, "idxIdent": 1}}];
+    let mut entries = admin.aggregate(pipeline).read_concern(ReadConcern::local()).await?;
     let mut files = BTreeSet::new();
     while let Some(entry) = entries.try_next().await? {
         let indexes = entry.get_document("idxIdent").into_iter().flat_map(|indexes| indexes.values());

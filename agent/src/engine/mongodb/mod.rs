@@ -10,6 +10,7 @@ mod installation;
 mod monitor;
 mod oplog_size;
 mod parameters;
+mod read_concern;
 mod roll;
 mod server;
 mod steps;

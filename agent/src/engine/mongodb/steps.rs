@@ -20,6 +20,7 @@ use super::{
     client::{self, Refusal},
     installation,
     monitor::{self, NOT_INITIALISED},
+    read_concern,
     roll::{Config, Roll},
 };
 use crate::{
@@ -89,7 +90,7 @@ impl Mongo {
             Ok(config) => Some(doc! {"replSetReconfig": set.document(&alone, Some(&config)), "force": true}),
             Err(error) if error.downcast_ref().is_some_and(|Refusal { code, .. }| *code == NOT_INITIALISED) => {
                 // A server that has a configuration says the same until it has loaded that.
-                let stored = doc! {"count": "system.replset"};
+                let stored = doc! {"count": "system.replset", "readConcern": read_concern::local()};
                 let stored = self.patiently("the server", client::run_in(&server.client, "local", stored)).await?;
                 (stored.get_i32("n")? == 0).then(|| doc! {"replSetInitiate": set.document(&alone, None)})
             }
@@ -187,6 +188,7 @@ impl Mongo {
         let (server, arrangement) = (self.server()?, self.shared.arrangement.borrow().clone());
         let term = server.sample().context("the server does not answer")?.term;
         let admit = async {
+            read_concern::default_to_majority(&server.client).await?;
             let owner = Login::of_owner(&arrangement.setup)?;
             Accounts::read(&server.client).await?.ensure(&owner, arrangement.setup.hosts.as_deref()).await
         };

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use futures::TryStreamExt;
 use futures::future::BoxFuture;
 use mongodb::bson::{Document, doc};
+use mongodb::action::Action;
 use mongodb::options::{ClientOptions, ReadConcern, ServerAddress, Tls, TlsOptions};
 use mongodb::{Client, Collection, Database};
 use tokio::time::timeout;
@@ -64,10 +65,11 @@ impl ReplicaSet {
     }
 
     /// A run's rows, newest first. A `limit` of 0 is none.
-    async fn find_rows(&self, run: i64, limit: u8, concern: ReadConcern) -> Result<Vec<i64>> {
+    async fn find_rows(&self, run: i64, limit: u8, concern: Option<ReadConcern>) -> Result<Vec<i64>> {
         let (ledger, first) = (self.collection("ledger"), run * ROWS_PER_RUN);
         let find = ledger.find(doc! {"_id": {"$gte": first, "$lt": first + ROWS_PER_RUN}});
-        let cursor = find.sort(doc! {"_id": -1}).limit(limit.into()).read_concern(concern).await?;
+        let find = find.sort(doc! {"_id": -1}).limit(limit.into());
+        let cursor = find.optional(concern, |find, concern| find.read_concern(concern)).await?;
         let rows: Vec<Document> = cursor.try_collect().await?;
         rows.iter().map(|row| Ok(row.get_i64("_id")? - first)).collect()
     }
@@ -125,12 +127,12 @@ impl Session for ReplicaSet {
 
     fn rows(&self, run: i64) -> BoxFuture<'_, Result<BTreeSet<i64>>> {
         // A new primary knows what a majority has only after its own first write.
-        let rows = within(PATIENCE, self.find_rows(run, 0, ReadConcern::local()));
+        let rows = within(PATIENCE, self.find_rows(run, 0, Some(ReadConcern::local())));
         Box::pin(async { Ok(rows.await?.into_iter().collect()) })
     }
 
     fn newest_rows(&self, run: i64) -> BoxFuture<'_, Result<Vec<i64>>> {
-        // MongoDB promises only of such a read that it is never taken back.
-        Box::pin(within(self.patience, self.find_rows(run, NEWEST, ReadConcern::majority())))
+        // What a read with the default read concern shows must never be taken back.
+        Box::pin(within(self.patience, self.find_rows(run, NEWEST, None)))
     }
 }

@@ -10,7 +10,10 @@ use mongodb::{
 };
 
 use super::wire::Found;
-use crate::{archive::contents::Contents, engine::mongodb::id_index};
+use crate::{
+    archive::contents::Contents,
+    engine::mongodb::{id_index, read_concern},
+};
 
 /// The number of a collection's documents, and a checksum of their bytes in natural order.
 #[derive(Default)]
@@ -35,7 +38,8 @@ async fn catalog(server: &Client) -> Result<Found> {
     let covered =
         doc! {"type": "collection", "db": {"$nin": ["admin", "config", "local"]}, "name": {"$ne": "system.profile"}};
     let pipeline = vec![doc! {"$listCatalog": {}}, doc! {"$match": covered}];
-    Found::by(server, "admin", doc! {"aggregate": 1, "pipeline": pipeline, "cursor": {}}).await
+    let command = doc! {"aggregate": 1, "pipeline": pipeline, "cursor": {}, "readConcern": read_concern::local()};
+    Found::by(server, "admin", command).await
 }
 
 /// The options and the finished indexes of every collection, for a backup to record.

@@ -1,1 +1,0 @@
-//! What PostgreSQL acknowledges, and what its owner can and cannot do.

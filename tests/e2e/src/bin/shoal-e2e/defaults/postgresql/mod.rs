@@ -1,0 +1,3 @@
+//! What PostgreSQL and MongoDB acknowledge, and what their owners can and cannot do.
+
+mod mongodb;
