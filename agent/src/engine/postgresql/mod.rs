@@ -5,6 +5,7 @@ mod archive;
 mod collation;
 mod config;
 mod datadir;
+mod extensions;
 mod full;
 mod import;
 mod installation;

@@ -20,7 +20,7 @@ use super::{
 use crate::engine::{
     Import,
     postgresql::{
-        SUPERUSER,
+        SUPERUSER, extensions,
         session::{Session, UNDISTURBED},
         statistics,
         steward::databases,
@@ -74,7 +74,10 @@ impl Importer {
             let (schema, settings) = (Schema::of_source(source, "").await?, stored.clone());
             Baseline { schema, settings, locale_notes: locale.notes.clone(), ..Default::default() }.save().await?;
         }
-        databases::create_with(session, STAGING, owner, &encoding, &locale.options).await.with_context(|| {
+        // The owner gets the database only once it is whole. Otherwise it could add objects that the scripts of extensions,
+        // and the rest of the dump, would run as the superuser.
+        databases::ensure_role(session, owner).await?;
+        databases::create_with(session, STAGING, ROLE, &encoding, &locale.options).await.with_context(|| {
             format!("cannot create a database with encoding {encoding} and this locale; set both in databases")
         })?;
         prepare(session, &facts).await?;
@@ -188,9 +191,7 @@ async fn prepare(session: &Session, facts: &Facts) -> Result<()> {
             .map(|(name, _)| name)
             .collect();
         if inside.texts(has_needs, &[name, &alike]).await?.is_empty() {
-            inside
-                .run(&format!("create extension if not exists {} schema {schema} cascade", escape_identifier(name)))
-                .await?;
+            extensions::install(&inside, name, schema).await?;
         }
     }
     Ok(())

@@ -4,7 +4,10 @@ use anyhow::{Result, ensure};
 use postgres_protocol::escape::{escape_identifier, escape_literal};
 use shoal_api::LogicalDatabase;
 
-use crate::engine::postgresql::session::{Session, without_detail};
+use crate::engine::postgresql::{
+    extensions,
+    session::{Session, without_detail},
+};
 
 pub(super) struct Groups {
     pub(super) readers: String,
@@ -51,6 +54,13 @@ async fn create(session: &Session, wanted: &LogicalDatabase) -> Result<()> {
     create_with(session, &wanted.name, wanted.owner(), &encoding, &options).await
 }
 
+pub(in crate::engine::postgresql) async fn ensure_role(session: &Session, name: &str) -> Result<()> {
+    if session.texts("select '' from pg_roles where rolname = $1", &[&name]).await?.is_empty() {
+        session.run(&format!("create role {}", escape_identifier(name))).await?;
+    }
+    Ok(())
+}
+
 /// Creates a database with these locale options, and its owner if need be.
 pub(in crate::engine::postgresql) async fn create_with(
     session: &Session,
@@ -59,10 +69,8 @@ pub(in crate::engine::postgresql) async fn create_with(
     encoding: &str,
     options: &str,
 ) -> Result<()> {
+    ensure_role(session, owner).await?;
     let (name, role, encoding) = (escape_identifier(name), escape_identifier(owner), escape_literal(encoding));
-    if session.texts("select '' from pg_roles where rolname = $1", &[&owner]).await?.is_empty() {
-        session.run(&format!("create role {role}")).await?;
-    }
     session.run("set icu_validation_level = error").await?;
     session.run(&format!("create database {name} template template0 owner {role} encoding {encoding} {options}")).await
 }
@@ -132,10 +140,9 @@ pub(super) async fn extend(database: &LogicalDatabase) -> Result<()> {
         return Ok(());
     }
     let session = Session::durable(&database.name).await?;
-    let missing =
-        "select quote_ident(name) from unnest($1::text[]) as name where name not in (select extname from pg_extension)";
+    let missing = "select name from unnest($1::text[]) as name where name not in (select extname from pg_extension)";
     for extension in session.texts(missing, &[&database.extensions]).await? {
-        session.run(&format!("create extension if not exists {extension} schema public cascade")).await?;
+        extensions::install(&session, &extension, "public").await?;
     }
     Ok(())
 }
