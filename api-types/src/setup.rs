@@ -167,6 +167,38 @@ pub struct SetupReport {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 8))]
     pub findings: Vec<DataFinding>,
+    /// The agent's latest notices, oldest first. The manager publishes each as a Warning Event.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MAX_NOTICES))]
+    pub notices: Vec<Notice>,
+}
+
+/// The most notices in an agent's report.
+pub const MAX_NOTICES: usize = 8;
+
+/// Something that a tenant should know and that has no condition, such as a change that the agent has undone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Notice {
+    /// When the agent raised it.
+    pub at: crate::Time,
+    /// The Event's reason.
+    pub reason: NoticeReason,
+    /// The Event's message.
+    #[schemars(length(max = MESSAGE_LIMIT))]
+    pub message: String,
+}
+
+/// What a notice is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum NoticeReason {
+    /// A change in the engine that would have broken a connection Secret was undone.
+    LoginRestored,
+    /// A leader does not stop, because that would empty unlogged tables.
+    HandoverBlocked,
+    /// Unlogged tables may have been emptied by a planned stop, or stay logged after one.
+    UnloggedTablesChanged,
+    /// PostgreSQL runs without the module that keeps a cancelled commit from being reported as successful.
+    CommitGuardMissing,
 }
 
 /// How one revision of something fared in the engine.

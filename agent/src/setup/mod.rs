@@ -2,6 +2,7 @@
 //! runs beside the agent's loop and never holds it up.
 
 mod arrangement;
+pub(crate) mod notices;
 mod tasks;
 
 use std::sync::Arc;
@@ -51,6 +52,7 @@ impl Keeper {
             imported: Default::default(),
         };
         tokio::spawn(report_freezes(report.clone()));
+        tokio::spawn(report_notices(report.clone()));
         let settings = settings.clone();
         tokio::spawn(async move {
             tokio::join!(
@@ -104,6 +106,14 @@ async fn report_freezes(report: watch::Sender<SetupReport>) {
     let mut frozen = space::frozen();
     while frozen.changed().await.is_ok() {
         amend(&report, |report| report.obstacle = space::obstacle());
+    }
+}
+
+async fn report_notices(report: watch::Sender<SetupReport>) {
+    let mut latest = notices::latest();
+    latest.mark_changed();
+    while latest.changed().await.is_ok() {
+        amend(&report, |report| report.notices.clone_from(&latest.borrow()));
     }
 }
 

@@ -13,7 +13,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::Arrangement;
+use super::{Arrangement, notices};
 use crate::{
     api::{Heard, amend},
     duty::Duty,
@@ -106,6 +106,7 @@ impl<S: Steward> Tasks<S> {
                 sleep(AFTER_FAILOVER).await;
             }
             let (mut current, mut level, mut retries) = (self.current.clone(), space::level(), None);
+            let mut noticed = notices::latest();
             loop {
                 let Some(arrangement) = leading(&current.borrow_and_update()).map(|(_, one)| one.clone()) else {
                     return;
@@ -125,6 +126,7 @@ impl<S: Steward> Tasks<S> {
                     () = sleep(retries.as_mut().and_then(Iterator::next).unwrap_or(REVIEW)) => {}
                     () = self.imported.notified() => {}
                     Ok(()) = level.changed() => {}
+                    Ok(()) = noticed.changed() => {}
                     Ok(()) = current.changed() => {}
                 }
             }

@@ -1,4 +1,4 @@
-//! What a tenant is told about the firewall, the certificate, the setup and an import.
+//! What a tenant is told about the firewall, the certificate, the setup, an import and the agents' notices.
 
 use shoal_api::{
     Certificate, Conditioned, Database, ENFORCED, FIREWALL_ENFORCED, Firewall, ImportStage, READY, STALLED, Served,
@@ -8,6 +8,7 @@ use shoal_api::{
 use super::Observed;
 use crate::{
     meta::Meta,
+    roster::Roster,
     runtime::{Actions, Note, Verdict},
 };
 
@@ -15,7 +16,9 @@ use crate::{
 pub(super) fn report(seen: &Observed, health: Verdict, actions: &mut Actions<Database>) -> Verdict {
     let before = seen.database.status.clone().unwrap_or_default();
     (actions.status.revision, actions.status.import) = (before.revision, before.import);
+    actions.status.last_notice_at = before.last_notice_at;
     let Some(roster) = &seen.roster else { return health };
+    publish_notices(roster, actions);
     let (formation, setup) = (roster.formation, &roster.formation.spec.setup);
 
     let firewall = seen.world.child::<Firewall>(formation, formation.name());
@@ -77,5 +80,43 @@ pub(super) fn report(seen: &Observed, health: Verdict, actions: &mut Actions<Dat
         (.., Some(stalled)) => Verdict::stalled(&stalled.reason, format!("allow is not in force: {}", stalled.message)),
         _ if actions.status.revision != setup.revision => Verdict::waiting("Applying", roster.awaiting_setup()),
         _ => health,
+    }
+}
+
+/// Publishes the notices that are newer than the status says, and records that.
+fn publish_notices(roster: &Roster, actions: &mut Actions<Database>) {
+    let published = actions.status.last_notice_at;
+    for seat in &roster.seats {
+        let notices = seat.setup_report().into_iter().flat_map(|report| &report.notices);
+        for notice in notices.filter(|notice| Some(notice.at) > published) {
+            let message = format!("{}: {}", seat.name(), notice.message);
+            actions.warnings.push(Note::new(&format!("{:?}", notice.reason), message));
+            actions.status.last_notice_at = actions.status.last_notice_at.max(Some(notice.at));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use shoal_api::{Member, Notice, NoticeReason};
+
+    use crate::fixture::*;
+
+    #[test]
+    fn each_notice_is_published_once() {
+        let mut cluster = Cluster::healthy(3);
+        for (second, message) in [(1, "first"), (2, "second")] {
+            let at = cluster.now + chrono::TimeDelta::seconds(second);
+            cluster.load(1);
+            cluster.edit::<Member>(&member(1), |member| {
+                let report = member.status.as_mut().unwrap().setup.as_mut().unwrap();
+                report.notices.push(Notice { at, reason: NoticeReason::LoginRestored, message: message.into() });
+            });
+            let warnings = cluster.plan("database", NAME).warnings;
+            let published: Vec<_> = warnings.iter().map(|note| format!("{} {}", note.reason, note.message)).collect();
+            assert_eq!(published, [format!("LoginRestored orders-1: {message}")]);
+            cluster.settle();
+            assert!(cluster.plan("database", NAME).warnings.is_empty());
+        }
     }
 }
