@@ -12,7 +12,7 @@ use crate::secrets;
 
 /// The comment on each role that has been the one of the Database's Secret. They all share its password, so that putting
 /// another database first locks no client out, and a new password ends the old one everywhere.
-const OWNER: &str = "shoal owner";
+pub(super) const OWNER: &str = "shoal owner";
 
 /// A clause that sets a password. The server is sent verifiers, never passwords.
 pub(super) fn password(text: &str) -> String {

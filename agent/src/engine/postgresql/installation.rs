@@ -11,6 +11,8 @@ use shoal_api::{Build, Version, names};
 use super::config::{self, Sizing};
 use crate::{Settings, volume};
 
+const PRELOAD: &str = "--shared-preload-libraries=";
+
 #[derive(Clone)]
 pub(super) struct Installation {
     /// The folder of the engine's programs, or empty to use the PATH.
@@ -47,6 +49,16 @@ impl Installation {
         })
     }
 
+    /// The same with a further library to preload.
+    pub(super) fn preloading(&self, library: &Path) -> Self {
+        let extend = |option: &String| match option.strip_prefix(PRELOAD) {
+            Some("") => format!("{option}{}", library.display()),
+            Some(_) => format!("{option},{}", library.display()),
+            None => option.clone(),
+        };
+        Self { loading: self.loading.iter().map(extend).collect(), ..self.clone() }
+    }
+
     /// A program of the engine's, out of reach of the `PG*` variables that the image sets.
     pub(super) fn command(&self, program: &str) -> Command {
         let mut command = Command::new(self.programs.join(program));
@@ -74,7 +86,7 @@ impl Installation {
 }
 
 fn preload(libraries: &[String]) -> String {
-    format!("--shared-preload-libraries={}", libraries.join(","))
+    format!("{PRELOAD}{}", libraries.join(","))
 }
 
 /// Where this image has a version's programs; empty if on the PATH.

@@ -14,9 +14,10 @@ use super::{
     CHORE_PERIOD, Postgres, accounts,
     collation::{self, Occasion},
     config::{self, Role},
+    logins,
     server::POLL,
     session::{self, Session, TIMELINE},
-    timeline,
+    timeline, unlogged,
 };
 use crate::protocol::Manner;
 
@@ -41,6 +42,8 @@ pub(super) struct Leading {
     /// It has looked whether the log should move on to a new segment.
     segment_checked: bool,
     idle_slots: Vec<(String, Instant)>,
+    pub(super) logins: Option<logins::Watch>,
+    pub(super) unlogged: unlogged::Work,
 }
 
 impl Leading {
@@ -65,7 +68,7 @@ impl Leading {
     }
 
     fn begin_again(&mut self) {
-        (self.barrier, self.task) = (None, JoinSet::new());
+        (self.barrier, self.task, self.logins) = (None, JoinSet::new(), None);
     }
 }
 

@@ -3,6 +3,7 @@
 mod accounts;
 mod archive;
 mod collation;
+mod commit_guard;
 mod config;
 mod datadir;
 mod extensions;
@@ -10,6 +11,7 @@ mod full;
 mod import;
 mod installation;
 mod leader;
+mod logins;
 mod monitor;
 mod pages;
 pub(crate) mod pool;
@@ -23,6 +25,7 @@ mod statistics;
 mod steward;
 mod timeline;
 mod tls;
+mod unlogged;
 mod unprivileged;
 mod upgrade;
 mod wal;
@@ -32,12 +35,16 @@ use std::{path::Path, sync::Arc, time::Duration};
 use anyhow::{Context, Result, bail};
 use shoal_api::{EngineReport, Obstacle, Position, names};
 use tokio::{
+    sync::watch,
     task::spawn_blocking,
     time::{Instant, timeout},
 };
 
-pub(crate) use self::archive::work;
 pub use self::{archive::fetch, upgrade::lend};
+pub(crate) use self::{
+    archive::work,
+    commit_guard::{FILE as COMMIT_GUARD_FILE, MODULE as COMMIT_GUARD},
+};
 use self::{
     config::{Config, Role},
     installation::Installation,
@@ -80,6 +87,13 @@ pub(crate) struct Postgres {
     full: full::Guard,
     is_archive_behind: bool,
     chores_due: Instant,
+    /// Whether the server has been seen to load the commit guard.
+    is_guard_loadable: bool,
+    /// Whether another copy may lead once this one has stopped.
+    may_be_succeeded: bool,
+    terminating: watch::Receiver<bool>,
+    /// When a leader whose pod is being deleted must stop.
+    stop_by: Option<Instant>,
 }
 
 impl Postgres {
@@ -100,6 +114,10 @@ impl Postgres {
             full: full::Guard::default(),
             is_archive_behind: false,
             chores_due: Instant::now(),
+            is_guard_loadable: false,
+            may_be_succeeded: false,
+            terminating: crate::run::termination()?,
+            stop_by: None,
         })
     }
 
@@ -139,14 +157,14 @@ impl Postgres {
         self.choose_settings(standby).await?;
         self.run = format!("{:016x}", rand::random::<u64>());
         self.leading = leader::Leading::default();
-        let child = self.children.spawn(&mut self.installation.server())?;
+        let installation = self.guarded_installation().await;
+        let child = self.children.spawn(&mut installation.server())?;
         let server = self.server.insert(Server::new(child, &self.installation.data, self.config.failure_timeout));
         let Err(error) = server.started().await else { return Ok(()) };
-        // This checks the data's version and loads the libraries as a start does, and its words can be had apart from the log.
-        let mut rehearsal = self.installation.server();
-        rehearsal.args(["-C", "shared_memory_size"]);
-        match self.children.output(rehearsal).await {
-            Err(why) if server.has_exited() => bail!("PostgreSQL does not start: {}", starting::own_words(why)),
+        let has_exited = server.has_exited();
+        self.is_guard_loadable = false;
+        match self.rehearse(&installation).await {
+            Err(why) if has_exited => bail!("PostgreSQL does not start: {}", starting::own_words(why)),
             _ => Err(error),
         }
     }
@@ -192,6 +210,10 @@ impl Postgres {
 impl Engine for Postgres {
     fn heed(&mut self, disk: &Disk) {
         self.full.heed(disk);
+        self.may_be_succeeded = disk
+            .register
+            .as_ref()
+            .is_some_and(|register| register.quorum.voters.len() > 1 || register.hand_over_to.is_some());
     }
 
     async fn observe(&mut self, failure_timeout: Duration) -> View {
@@ -216,6 +238,8 @@ impl Engine for Postgres {
             tracing::warn!("{error:#}");
         }
         self.keep_barrier().await;
+        self.watch_logins();
+        self.restore_unlogged();
         self.guard_collations().await;
 
         let has_data = datadir::exists(&self.installation.data);
@@ -280,7 +304,7 @@ impl Engine for Postgres {
                 self.config.open = true;
                 self.reconfigure().inspect_err(|_| self.config.open = false)?;
             }
-            Step::Stop(manner) => self.stop(*manner).await?,
+            Step::Stop(manner) => self.stop_when_safe(*manner).await?,
             Step::Wait | Step::Exit | Step::Save(_) | Step::HandOver(_) | Step::Outdate(_) => {
                 bail!("{step} is not a step of the engine's")
             }

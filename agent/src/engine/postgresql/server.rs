@@ -30,8 +30,6 @@ pub(super) const POLL: Duration = Duration::from_millis(2);
 const HURRY: Duration = Duration::from_secs(1);
 /// Within the pod's grace period of a minute.
 const CLEAN_STOP: Duration = Duration::from_secs(45);
-/// The longest that a leader works off its dirty pages, while still serving, ahead of a handover.
-const CHECKPOINT_AHEAD: Duration = Duration::from_secs(20);
 const IMMEDIATE_STOP: Duration = Duration::from_millis(500);
 const KILL: Duration = Duration::from_secs(5);
 
@@ -101,11 +99,6 @@ impl Server {
 
     /// Returns once no process of the server is left. Each way of stopping gives way to a harsher one at its deadline.
     pub(super) async fn stop(&mut self, manner: Manner, failure_timeout: Duration) -> Result<()> {
-        if manner == Manner::Handover
-            && let Ok(session) = self.session()
-        {
-            let _ = timeout(CHECKPOINT_AHEAD, session.batch_execute("checkpoint")).await;
-        }
         let fast = match manner {
             Manner::Abrupt => None,
             Manner::Clean => Some((Signal::SIGINT, CLEAN_STOP)),

@@ -28,6 +28,12 @@ impl Binding {
     pub async fn connect_to(&self, address: IpAddr) -> Result<Client> {
         Server::new(self, Route::ReadWrite, address, PATIENCE)?.connect().await
     }
+
+    /// Asks PostgreSQL to cancel what a session of this binding is running, as a driver does at its timeout.
+    pub async fn cancel(&self, session: &Client) -> Result<()> {
+        let server = Server::new(self, Route::ReadWrite, self.resolve(Route::ReadWrite).await?, PATIENCE)?;
+        Ok(session.cancel_token().cancel_query(server.tls).await?)
+    }
 }
 
 pub(super) struct Server {

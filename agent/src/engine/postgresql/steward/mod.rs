@@ -3,7 +3,7 @@
 pub(super) mod databases;
 mod parameters;
 mod sessions;
-mod users;
+pub(super) mod users;
 
 use std::collections::BTreeMap;
 

@@ -13,14 +13,14 @@ use crate::engine::postgresql::{accounts::password, session::Session};
 
 const PREFIX: &str = "shoal user ";
 /// The comment on a User's second login.
-const SECOND: &str = "shoal login";
+pub(in crate::engine::postgresql) const SECOND: &str = "shoal login";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Mark {
+pub(in crate::engine::postgresql) struct Mark {
     /// The User's UID. None once it is deleted, while the role still owns something.
     pub(super) uid: Option<String>,
-    pub(super) revision: String,
+    pub(in crate::engine::postgresql) revision: String,
     is_admin: bool,
     /// The roles that it was made a member of, and whether it has their rights without `set role`.
     roles: BTreeMap<String, bool>,
@@ -28,6 +28,12 @@ pub(super) struct Mark {
     acts: BTreeMap<String, String>,
     /// How often it has lost a right. A session could keep that, so each time they are ended.
     pub(super) narrowed: u32,
+}
+
+impl Mark {
+    pub(in crate::engine::postgresql) fn parse(comment: &str) -> Option<Self> {
+        serde_json::from_str(comment.strip_prefix(PREFIX)?).ok()
+    }
 }
 
 #[derive(Default)]
@@ -49,7 +55,7 @@ impl Catalog {
     }
 
     fn mark(&self, role: &str) -> Option<Mark> {
-        serde_json::from_str(self.roles.get(role)?.strip_prefix(PREFIX)?).ok()
+        Mark::parse(self.roles.get(role)?)
     }
 
     pub(super) fn marks(&self) -> impl Iterator<Item = (&String, Mark)> {
@@ -94,7 +100,9 @@ pub(super) fn statements(
         }
     }
     let (name, old) = (&account.name, catalog.mark(&account.name));
-    if old.as_ref().is_some_and(|old| *old == Mark { narrowed: old.narrowed, ..new.clone() }) {
+    let has_logins =
+        account.previous.iter().chain([&account.current]).all(|one| catalog.roles.contains_key(&one.username));
+    if has_logins && old.as_ref().is_some_and(|old| *old == Mark { narrowed: old.narrowed, ..new.clone() }) {
         return Ok(String::new());
     }
 

@@ -28,8 +28,10 @@ async fn mongodb_reads_only_what_a_majority_has_and_no_login_can_be_changed(tena
     let on_request = reader.find_one(unsafe_write.clone()).read_concern(ReadConcern::local()).await?;
     db.signal_engine(&replica, "CONT").await?;
     ensure_eq!((by_default, on_request), (None, Some(unsafe_write.clone())));
-    until("a majority has the write", || async { reader.find_one(unsafe_write.clone()).await?.context("it is not read") })
-        .await?;
+    until("a majority has the write", || async {
+        reader.find_one(unsafe_write.clone()).await?.context("it is not read")
+    })
+    .await?;
 
     for binding in [&owner, &admin] {
         let (server, name) = (binding.mongo().await?.client().database("admin"), binding.username.as_str());

@@ -1,0 +1,105 @@
+//! Unlogged tables and sequences through planned changes.
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+use shoal_e2e::{Db, Tenant, check_mentions, e2e, ensure_eq, step, until};
+use shoal_lab::PostgresImage;
+use shoal_testkit::Route;
+
+/// A cycle of foreign keys, a table whose sequence is logged, and an index that depends on the search path.
+const SCHEMA: &str = "
+    create unlogged table carts (id serial primary key, item int);
+    create unlogged table items (id serial primary key, cart int references carts);
+    alter table carts add foreign key (item) references items;
+    alter sequence items_id_seq set logged;
+    create unlogged sequence tickets;
+    create function twice(int) returns int immutable language sql as 'select 2 * $1';
+    create function scaled(int) returns int immutable language plpgsql as 'begin return twice($1); end';
+    alter function scaled set search_path = public;
+    create index on carts (scaled(id));
+    alter function scaled reset search_path;
+    insert into carts select from generate_series(1, 20000);
+    insert into items (cart) select id from carts;
+    select setval('tickets', 500)";
+const UNLOGGED: &str = "select coalesce(string_agg(relname, ' ' order by relname), '') from pg_class
+                        where relpersistence = 'u' and relkind in ('r', 'S')";
+
+async fn check_kept(db: &Db) -> Result<()> {
+    until("the tables are unlogged again", || async {
+        ensure_eq!(db.value(UNLOGGED).await?, "carts carts_id_seq items tickets");
+        Ok(())
+    })
+    .await?;
+    let contents = "select concat_ws(' ', count(*), nextval('tickets') > 500, nextval('carts_id_seq') > 20000,
+                        (select count(*) from pg_constraint where contype = 'f' and conrelid <> confrelid))
+                    from carts join items on cart = carts.id";
+    ensure_eq!(db.value(contents).await?, "20000 t t 2");
+    Ok(())
+}
+
+#[e2e(Full, Namespace)]
+async fn unlogged_tables_keep_their_rows_through_planned_changes(tenant: &Tenant) -> Result<()> {
+    tenant.lab.load_postgres(PostgresImage::V18).await?;
+    let old = tenant.publish_release("old", "17.10", PostgresImage::V17).await?;
+    let releases = [old, tenant.publish_release("new", "18.6", PostgresImage::V18).await?];
+    let plan = json!({"releases": releases, "failureTimeout": "10s"});
+    let db = tenant.provision_as(json!({"members": 2, "version": 17}), plan).await?;
+    db.execute(SCHEMA).await?;
+
+    step("a switchover, in spite of a lock", async {
+        let holder = db.connect(Route::ReadWrite).await?;
+        holder.batch_execute("begin; lock table items in access share mode").await?;
+        db.operate(json!({"switchover": {}})).await?;
+        check_kept(&db).await
+    })
+    .await?;
+    step("an eviction", async {
+        db.await_whole(2).await?;
+        db.delete_pod(&db.leader().await?).await?;
+        db.await_whole(2).await?;
+        check_kept(&db).await
+    })
+    .await?;
+    step("hibernation", async {
+        db.edit(json!({"hibernate": true})).await?;
+        db.await_condition("Ready=True/Hibernated").await?;
+        db.edit(json!({"hibernate": false})).await?;
+        db.await_whole(2).await?;
+        check_kept(&db).await
+    })
+    .await?;
+    step("a major upgrade", async {
+        db.edit(json!({"version": 18})).await?;
+        db.await_everywhere(2, "select left(current_setting('server_version'), 2)", "18").await?;
+        check_kept(&db).await
+    })
+    .await
+}
+
+#[e2e(Full, Namespace)]
+async fn a_handover_waits_for_unlogged_tables_and_a_crash_leaves_none_logged(tenant: &Tenant) -> Result<()> {
+    let spec = json!({"members": 3, "parameters": {"max_prepared_transactions": 1}});
+    let db = tenant.provision_as(spec, json!({"failureTimeout": "10s"})).await?;
+    db.execute(SCHEMA).await?;
+    db.execute("create unlogged table held (id int)").await?;
+    db.execute("begin; insert into held values (1); prepare transaction 'forgotten'").await?;
+    let (leader, term) = (db.leader().await?, db.term().await?);
+
+    let _switchover = db.ask("switch", json!({"switchover": {}})).await?;
+    check_mentions(&db.await_warning("HandoverBlocked").await?, &["public.held", "pg_prepared_xacts"])?;
+    ensure_eq!((db.value(UNLOGGED).await?.as_str(), db.term().await?), ("held", term));
+    db.write("it still serves").await?;
+
+    db.signal_engine(&leader, "KILL").await?;
+    db.await_leader_other_than(&leader).await?;
+    until("the new leader serves", || db.execute("select")).await?;
+    db.execute("rollback prepared 'forgotten'").await?;
+    db.execute("drop table held").await?;
+    check_kept(&db).await?;
+    until("the record is gone", || async {
+        let record = db.admin_in(&db.leader().await?, "postgres", &["select to_regclass('shoal_unlogged')"]).await?;
+        ensure!(record.is_empty(), "it is there");
+        Ok(())
+    })
+    .await
+}
