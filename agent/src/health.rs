@@ -18,7 +18,10 @@ use axum::{
 use shoal_api::{Activity, Report, names};
 use tokio::{net::TcpListener, sync::watch};
 
-use crate::{engine::Steward, metrics::Meter};
+use crate::{
+    engine::{Steward, valkey},
+    metrics::Meter,
+};
 
 /// Serves a member's probes and its metrics. It is ready while its engine admits clients.
 pub(crate) async fn serve_member(
@@ -38,7 +41,7 @@ pub(crate) async fn serve_member(
         let text = meter.render().await.map_err(|_| (StatusCode::INTERNAL_SERVER_ERROR, String::new()));
         text.map(|text| ([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
     };
-    serve(is_ready, Router::new().route("/metrics", get(metrics))).await?;
+    serve(is_ready, Router::new().route("/metrics", get(metrics)).merge(valkey::busy::routes())).await?;
     Ok(access)
 }
 

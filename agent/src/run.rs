@@ -80,7 +80,12 @@ pub async fn run(settings: Settings) -> Result<()> {
 }
 
 async fn supervise<E: Engine>(mut engine: E, settings: &Settings, children: Children) -> Result<()> {
-    let mut agent = if E::ELECTS { Agent::mirroring } else { Agent::new }(&settings.member, rand::random());
+    let new_agent = match (E::ELECTS, E::IS_ASYNCHRONOUS) {
+        (true, _) => Agent::mirroring,
+        (false, true) => Agent::asynchronous,
+        (false, false) => Agent::new,
+    };
+    let mut agent = new_agent(&settings.member, rand::random());
     let started = Instant::now();
 
     let mut terminating = termination()?;

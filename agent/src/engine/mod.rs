@@ -27,6 +27,9 @@ pub(crate) trait Engine {
     /// Whether its members choose their leader among themselves, so that the register only mirrors them.
     const ELECTS: bool = false;
 
+    /// Whether it confirms writes that it has only in memory.
+    const IS_ASYNCHRONOUS: bool = false;
+
     /// Whether its archive has only snapshots. One of those takes longer than the rest of a log, and covers all writes.
     const ARCHIVES_SNAPSHOTS: bool = false;
 

@@ -81,7 +81,6 @@ fn token(term: Term) -> Result<String> {
 }
 
 /// For the agent's port.
-#[allow(dead_code)]
 pub(crate) fn routes() -> Router {
     let answer = async |uri: Uri| {
         let is_meant =

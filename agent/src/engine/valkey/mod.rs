@@ -116,6 +116,7 @@ impl Valkey {
 }
 
 impl Engine for Valkey {
+    const IS_ASYNCHRONOUS: bool = true;
     const ARCHIVES_SNAPSHOTS: bool = true;
 
     fn heed(&mut self, disk: &Disk) {
