@@ -250,7 +250,7 @@ impl<'a> Roster<'a> {
             return Some(Note::new(Cause::Upgrading.reason(), "it is stopped while its data is upgraded"));
         }
         let Some(leader) = register.leading_member() else {
-            let voted = voters(|report| report.position.is_some());
+            let voted = voters(|report| report.position.is_some() && !report.crashed);
             return Some(if voted.len() < needed {
                 Note::new(Cause::TooFewVoters.reason(), format!("term {term} has no leader: {}", short_of(&voted)))
             } else {

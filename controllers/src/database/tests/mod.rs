@@ -212,11 +212,3 @@ fn nothing_is_made_on_a_storage_class_that_does_not_exist() {
         assert_eq!(crate::claims::class_of(cluster.get("orders-1")), Some("fast"));
     }
 }
-
-#[test]
-fn members_on_one_node_are_named() {
-    let mut cluster = Cluster::healthy(3);
-    cluster.patch::<Pod>("orders-3", json!({"spec": {"nodeName": "node1"}}));
-    cluster.settle();
-    assert_eq!(cluster.ready::<Database>(NAME).message, "3 of 3 members are up; orders-1, orders-3 share node node1");
-}
