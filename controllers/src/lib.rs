@@ -21,6 +21,7 @@ pub mod firewall;
 #[cfg(test)]
 mod fixture;
 pub mod formation;
+pub mod label;
 pub mod leadership;
 pub mod member;
 pub mod meta;
@@ -118,6 +119,7 @@ pub fn all_with(
         Arc::new(allocation::AllocationController),
         Arc::new(pooler::PoolerController),
         Arc::new(eviction::EvictionController),
+        Arc::new(label::LabelController),
         Arc::new(migration::MigrationController),
         Arc::new(rollout::RolloutController { agent_image }),
         Arc::new(chart::ChartController::new(hooks)),

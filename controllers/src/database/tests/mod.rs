@@ -4,7 +4,7 @@ mod health;
 mod tenancy;
 
 use k8s_openapi::api::{
-    core::v1::{PersistentVolumeClaim, Pod, Secret},
+    core::v1::{PersistentVolumeClaim, Secret},
     storage::v1::StorageClass,
 };
 use serde_json::{Value, json, to_value};
