@@ -115,7 +115,7 @@ mod tests {
             json!({"type": kind, "status": status, "reason": reason, "message": text.replace('_', " "), "observedGeneration": 1, "lastTransitionTime": "2026-01-01T00:00:00Z"})
         };
         let (drill, conditions): (Vec<_>, Vec<_>) = conditions.split_whitespace().partition(|word| *word == "drill");
-        let drill = drill.first().map(|_| json!({"passed": false, "outcome": "Damaged", "message": "", "backup": "", "seconds": 1, "finishedAt": "2026-01-01T00:00:00Z"}));
+        let drill = drill.first().map(|_| json!({"passed": false, "outcome": "Damaged", "message": "", "took": "1s", "finishedAt": "2026-01-01T00:00:00Z"}));
         let status = json!({"conditions": Vec::from_iter(conditions.into_iter().map(condition)), "lastDrill": drill});
         let database = json!({"apiVersion": "shoal.dev/v1alpha1", "kind": "Database", "metadata": {"generation": 1}, "spec": {"plan": "p"}, "status": status});
         assess(&serde_json::from_value(database).unwrap())
