@@ -1,5 +1,5 @@
-# Shoal's images. The manager's holds its binary and Helm, the agent's one binary, the node's adds nft, and the pooler's is
-# PgBouncer. `cargo lab release` makes the same without a container engine.
+# Shoal's images. The manager's holds its binary and Helm, the agent's one binary, the node's adds nft and conntrack, and the
+# pooler's is PgBouncer. `cargo lab release` makes the same without a container engine.
 #
 #   docker build --target manager --tag shoal-manager:0.1.0 .
 #   docker build --target agent --tag shoal-agent:0.1.0 .
@@ -31,13 +31,18 @@ COPY --from=binaries /shoal-agent /shoal-agent
 USER 65532:65532
 ENTRYPOINT ["/shoal-agent"]
 
+# In these two stages a binary comes before the packages, so that no new build of Shoal reuses a cached layer with old ones.
 FROM debian:trixie-slim AS node
-RUN apt-get update && apt-get install --yes --no-install-recommends nftables && rm -r /var/lib/apt/lists
 COPY --from=binaries /shoal-manager /shoal-manager
+RUN apt-get update && apt-get upgrade --yes && apt-get install --yes --no-install-recommends nftables conntrack \
+    && rm -r /var/lib/apt/lists
 ENTRYPOINT ["/shoal-manager"]
 
 FROM debian:trixie-slim AS pooler
-RUN apt-get update && apt-get install --yes --no-install-recommends pgbouncer && rm -r /var/lib/apt/lists
+RUN --mount=from=binaries,target=/binaries \
+    apt-get update && apt-get upgrade --yes \
+    && apt-get satisfy --yes --no-install-recommends 'pgbouncer (>= 1.24.1-1+deb13u3)' \
+    && rm -r /var/lib/apt/lists
 
 FROM scratch AS manager
 COPY --from=helm /bin/helm /usr/bin/helm

@@ -12,8 +12,8 @@ use crate::{Standing, Term, Time, word::words};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Pooling {
-    /// Transaction, the default, carries clients across planned changes of leader. Session keeps each client's state, and
-    /// cannot.
+    /// Transaction, the default, carries clients and their settings across planned changes of leader. Session cannot, but
+    /// supports LISTEN, session-level advisory locks, and temporary tables that outlast a transaction.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<PoolMode>,
     /// How many pods it has; two when left out, or one beside a single member.
@@ -93,6 +93,12 @@ pub struct PoolerSpec {
     /// Asks its pods to hold their clients.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pause: Option<Pause>,
+}
+
+impl Pooler {
+    /// The reason of a Pooler whose image has a PgBouncer with known vulnerabilities. The termination message of a pod that
+    /// refuses to start for that reason begins with it.
+    pub const UNSAFE_IMAGE: &str = "UnsafePoolerImage";
 }
 
 /// Asks for clients to be held until a term is over, or until it is withdrawn. A pod ends it by itself after 15 seconds.

@@ -5,10 +5,13 @@ mod tests;
 
 use k8s_openapi::{
     api::{
-        apps::v1::{Deployment, DeploymentSpec},
+        apps::v1::{Deployment, DeploymentSpec, DeploymentStrategy, RollingUpdateDeployment},
         core::v1::{Container, Pod, PodSpec, PodTemplateSpec, Service},
     },
-    apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta},
+    apimachinery::pkg::{
+        apis::meta::v1::{LabelSelector, ObjectMeta},
+        util::intstr::IntOrString,
+    },
 };
 use shoal_api::{Amounts, Bytes, Cpu, Formation, Pooler, Resources, Template, Time, names};
 
@@ -34,6 +37,21 @@ pub struct Observed<'a> {
     deployment: Option<&'a Deployment>,
     service: Option<&'a Service>,
     ready: Vec<&'a Pod>,
+    /// Why a pod refuses the image that the Pooler names.
+    refusal: Option<&'a str>,
+}
+
+/// The pod's image is read from its annotation, as the cache keeps no containers.
+fn refusal<'a>(pod: &'a Pod, pooler: &Pooler) -> Option<&'a str> {
+    let is_current = pod.annotation(pods::MADE_FROM) == Some(&images(pooler)) && !pod.is_deleting();
+    let container = pod.status.as_ref()?.container_statuses.as_ref()?.first().filter(|one| is_current && !one.ready)?;
+    let ended =
+        [&container.state, &container.last_state].into_iter().find_map(|state| state.as_ref()?.terminated.as_ref());
+    ended?.message.as_deref()?.strip_prefix(Pooler::UNSAFE_IMAGE)?.strip_prefix(": ")
+}
+
+fn images(pooler: &Pooler) -> String {
+    format!("image {}; agent {}", pooler.spec.pool.image, pooler.spec.pool.agent_image)
 }
 
 fn deployment_name(pooler: &Pooler) -> String {
@@ -57,6 +75,7 @@ impl Controller for PoolerController {
             deployment: world.child(pooler, &deployment_name(pooler)),
             service: world.child(pooler, &names::pooled_service(pooler.name())),
             ready: roster::ready_poolers(pooler, world),
+            refusal: world.beside::<Pod>(pooler).iter().find_map(|pod| refusal(pod, pooler)),
         }
     }
 
@@ -72,6 +91,9 @@ impl Controller for PoolerController {
         let metadata = meta::child(pooler, names::pooled_service(pooler.name()));
         actions.writes.extend(services::ensure(formation, metadata, Some(labels.into()), seen.service));
 
+        if let Some(refusal) = seen.refusal {
+            return actions.conclude(Verdict::stalled(Pooler::UNSAFE_IMAGE, refusal));
+        }
         let (ready, wanted) = (seen.ready.len(), pooler.spec.pool.instances);
         let count = format!("{ready} of {wanted} pods of Deployment {} are ready", deployment_name(pooler));
         let is_up = actions.writes.is_empty() && (ready > 0 || wanted == 0);
@@ -98,10 +120,9 @@ fn deployment(pooler: &Pooler, formation: &Formation, selector: LabelSelector) -
         ..pods::supervised(template, pooler, container, resources)
     };
     // New pods end their clients' connections, so a change of the Plan's `pods` alone brings none.
-    let mark = format!("image {}; agent {}", pooler.spec.pool.image, template.agent_image);
     let metadata = ObjectMeta {
         labels: Some(labels),
-        annotations: Some([(pods::MADE_FROM.into(), mark)].into()),
+        annotations: Some([(pods::MADE_FROM.into(), images(pooler))].into()),
         ..Default::default()
     };
     let Pod { metadata, spec, .. } = pods::of(template, metadata, spec);
@@ -109,6 +130,14 @@ fn deployment(pooler: &Pooler, formation: &Formation, selector: LabelSelector) -
         replicas: Some(pooler.spec.pool.instances.into()),
         selector,
         template: PodTemplateSpec { metadata: Some(metadata), spec },
+        // Old pods go on serving if the new ones refuse their image.
+        strategy: Some(DeploymentStrategy {
+            type_: Some("RollingUpdate".into()),
+            rolling_update: Some(RollingUpdateDeployment {
+                max_unavailable: Some(IntOrString::Int(0)),
+                max_surge: Some(IntOrString::String("25%".into())),
+            }),
+        }),
         revision_history_limit: Some(1),
         ..Default::default()
     };

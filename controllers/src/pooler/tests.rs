@@ -55,3 +55,18 @@ fn a_change_of_its_settings_brings_no_new_pods() {
     cluster.ask(json!({"pooler": {"mode": "session", "poolSize": 5}}));
     assert_eq!(cluster.settle(), ["replace Formation orders", "replace Pooler orders"]);
 }
+
+#[test]
+fn a_pod_that_refuses_the_poolers_image_stalls_it() {
+    for (image, reason) in [("pooler:1", Pooler::UNSAFE_IMAGE), ("replaced:1", "Starting")] {
+        let mut cluster = Cluster::new(json!({"pooler": {}})).founded();
+        let labels = json!({"shoal.dev/database": NAME, "shoal.dev/role": "pooler"});
+        let annotations = json!({"shoal.dev/made-from": format!("image {image}; agent agent:1")});
+        let ended = json!({"terminated": {"exitCode": 1, "message": "UnsafePoolerImage: it is too old"}});
+        let container = json!({"name": "pooler", "image": image, "imageID": "", "ready": false, "restartCount": 1, "lastState": ended});
+        let metadata = json!({"name": "pool", "namespace": SPACE, "labels": labels, "annotations": annotations});
+        cluster.add::<Pod>(json!({"metadata": metadata, "status": {"containerStatuses": [container]}}));
+        cluster.settle();
+        assert_eq!(cluster.ready::<Pooler>(NAME).reason, reason);
+    }
+}

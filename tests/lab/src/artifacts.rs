@@ -58,6 +58,7 @@ impl Lab {
         let registry = repository_prefix(registry)?;
         self.check_machine()?;
         self.install_tools().await?;
+        self.forget_package_layers().await?;
         let [manager, agent, plugin] =
             if is_optimised { self.build_for_release(PRODUCT).await? } else { self.build(PRODUCT).await? };
         let scratch = tempfile::tempdir_in(self.home())?;

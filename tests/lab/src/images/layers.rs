@@ -16,6 +16,10 @@ const BUSYBOX: &str = "/bin/busybox";
 const POSTGRES_USER: &str = "postgres:x:999:999::/var/lib/postgresql:/bin/sh";
 const POSTGRES_GROUP: &str = "postgres:x:999:";
 
+/// Debian's packages in the images that ship.
+const POOLER_PACKAGES: &[&str] = &["pgbouncer"];
+const NODE_PACKAGES: &[&str] = &["nftables", "conntrack"];
+
 /// What no running program reads, as `tar` patterns.
 const BALLAST: &[&str] = &[
     "./dev/*",
@@ -47,11 +51,10 @@ impl Lab {
         F: Future<Output = Result<()>>,
     {
         let _building = self.lock(&format!("layer-{name}")).await?;
-        let folder = self.home().join("layers");
-        let layer = folder.join(format!("{name}-{}.tar", files::short_digest(BALLAST.concat())));
+        let layer = self.layer_file(name);
         if !layer.exists() {
             progress(format_args!("Building image layer {name}"));
-            let (root, draft) = (folder.join(name), layer.with_extension("draft"));
+            let (root, draft) = (layer.with_file_name(name), layer.with_extension("draft"));
             // `rm` stays off any mount that an interrupted build has left.
             outside("rm").args(["-rf", "--one-file-system"]).arg(&root).run().await?;
             fs::create_dir_all(&root)?;
@@ -64,6 +67,19 @@ impl Lab {
             files::remove(&root)?;
         }
         Ok(layer)
+    }
+
+    fn layer_file(&self, name: &str) -> PathBuf {
+        self.home().join("layers").join(format!("{name}-{}.tar", files::short_digest(BALLAST.concat())))
+    }
+
+    /// Drops the cached layers of the Debian packages that ship, so that the next images get every security update.
+    pub(crate) async fn forget_package_layers(&self) -> Result<()> {
+        for name in [POOLER_PACKAGES, NODE_PACKAGES].map(package_layer_name) {
+            let _building = self.lock(&format!("layer-{name}")).await?;
+            files::remove(&self.layer_file(&name))?;
+        }
+        Ok(())
     }
 
     /// Copies a folder to the absolute path `place` in a layer's `root`.
@@ -93,9 +109,9 @@ impl Lab {
         .await
     }
 
-    /// What node-firewall needs beneath its binary.
+    /// What the nodes' controllers need beneath their binary.
     pub(crate) async fn nftables_layers(&self) -> Result<Vec<PathBuf>> {
-        self.package_layers("nftables").await
+        self.package_layers(NODE_PACKAGES).await
     }
 
     /// What a manager needs beside its binary: Helm, and the public authorities for stores and registries.
@@ -110,8 +126,10 @@ impl Lab {
         .await
     }
 
-    pub(crate) async fn pooler_recipe(&self, reference: String) -> Result<Recipe> {
-        let (layers, environment) = (self.package_layers("pgbouncer").await?, vec!["PATH=/usr/sbin:/usr/bin".into()]);
+    /// The pooler's image, under this name.
+    pub async fn pooler_recipe(&self, reference: String) -> Result<Recipe> {
+        let (layers, environment) =
+            (self.package_layers(POOLER_PACKAGES).await?, vec!["PATH=/usr/sbin:/usr/bin".into()]);
         Ok(Recipe { reference, layers, environment, entrypoint: Vec::new() })
     }
 
@@ -119,10 +137,16 @@ impl Lab {
         self.build_image(&self.pooler_recipe("lab.test/shoal-pooler:debian".into()).await?).await
     }
 
-    /// One of Debian's packages and what that depends on, unpacked over the base.
-    async fn package_layers(&self, package: &str) -> Result<Vec<PathBuf>> {
-        let fill = |root: PathBuf| async move { bootstrap_debian(&root, "extract", package).await };
-        Ok(vec![self.base_layer().await?, self.layer(&format!("{package}-{DEBIAN_SUITE}"), fill).await?])
+    /// Debian's packages and what they depend on, unpacked over the base.
+    async fn package_layers(&self, packages: &[&str]) -> Result<Vec<PathBuf>> {
+        // Without dpkg, only a package's control file tells its revision. The pooler's agent reads PgBouncer's.
+        let record = |package: &&str| {
+            let (folder, file) = (format!("$1/usr/share/{package}"), format!("$1/var/cache/apt/archives/{package}"));
+            format!(r#"--extract-hook=mkdir -p "{folder}" && dpkg-deb --field "{file}"_*.deb >"{folder}/control""#)
+        };
+        let hooks = Vec::from_iter(packages.iter().map(record));
+        let fill = |root: PathBuf| async move { mmdebstrap(&root, "extract", &packages.join(","), hooks).await };
+        Ok(vec![self.base_layer().await?, self.layer(&package_layer_name(packages), fill).await?])
     }
 
     pub(crate) async fn pause_image(&self) -> Result<Image> {
@@ -134,11 +158,19 @@ impl Lab {
     }
 }
 
+fn package_layer_name(packages: &[&str]) -> String {
+    format!("{DEBIAN_SUITE}-{}", packages.join("-"))
+}
+
 /// Installs Debian's `packages` into `root`, in a mount namespace that takes mmdebstrap's mounts with it.
 pub(crate) async fn bootstrap_debian(root: &Path, variant: &str, packages: &str) -> Result<()> {
+    mmdebstrap(root, variant, packages, Vec::new()).await
+}
+
+async fn mmdebstrap(root: &Path, variant: &str, packages: &str, hooks: Vec<String>) -> Result<()> {
     // Runs before any package could pick another id. The `extract` variant skips it.
     let add_user = format!(r#"echo {POSTGRES_USER} >>"$1/etc/passwd" && echo {POSTGRES_GROUP} >>"$1/etc/group""#);
     let options =
         [format!("--variant={variant}"), format!("--include={packages}"), format!("--essential-hook={add_user}")];
-    outside("unshare").args(["--mount", "mmdebstrap"]).args(options).arg(DEBIAN_SUITE).arg(root).run().await.map(drop)
+    outside("unshare").args(["--mount", "mmdebstrap"]).args(options).args(hooks).arg(DEBIAN_SUITE).arg(root).run().await.map(drop)
 }

@@ -1,25 +1,25 @@
 //! PgBouncer: its files and its console.
 
-use std::{net::IpAddr, process::Command, time::Duration};
+use std::process::Command;
 
 use anyhow::Result;
 use shoal_api::{
     PoolerSpec,
     names::{self, keys},
 };
-use tokio::time::{Instant, sleep};
 use tokio_postgres::{Config, NoTls, SimpleQueryMessage};
 
+use super::{
+    logins::Logins,
+    relay::{self, Relay},
+};
 use crate::{
     engine::postgresql::{PORT, session::Session},
-    secrets::{self, Held},
-    store,
+    secrets, store,
 };
 
 const FILE: &str = "pgbouncer.ini";
 const LOGINS: &str = "pgbouncer.users";
-/// A busy pooler may never be without a login.
-const LOGIN_PATIENCE: Duration = Duration::from_millis(200);
 
 pub(super) fn command() -> Command {
     let mut command = Command::new("pgbouncer");
@@ -38,39 +38,38 @@ pub(super) async fn tell(order: &str) -> Result<()> {
     console().await?.run(order).await
 }
 
-/// A reload frees TLS settings that a handshake with the server still reads, which can crash PgBouncer 1.24. So it waits
-/// for a moment without one.
-pub(super) async fn reload_gently() -> Result<()> {
-    let (console, began) = (console().await?, Instant::now());
-    while began.elapsed() < LOGIN_PATIENCE && is_logging_in(&console).await {
-        sleep(LOGIN_PATIENCE / 20).await;
+/// Holds new transactions, and returns once none is open.
+pub(super) async fn pause(relay: Relay) -> Result<()> {
+    let console = console().await?;
+    relay.await_no_login().await;
+    console.run("PAUSE").await
+}
+
+/// Closes the connections of the clients with these user names.
+pub(super) async fn disconnect(users: &[&str]) -> Result<()> {
+    if users.is_empty() {
+        return Ok(());
     }
-    console.run("RELOAD").await
+    let console = console().await?;
+    for client in console.simple_query("SHOW CLIENTS").await? {
+        let SimpleQueryMessage::Row(client) = client else { continue };
+        let column = |name: &str| client.try_get(name).ok().flatten().unwrap_or_default();
+        if users.contains(&column("user")) {
+            // It may have left by itself meanwhile.
+            let _ = console.run(&format!("KILL_CLIENT {}", column("id"))).await;
+        }
+    }
+    Ok(())
 }
 
-async fn is_logging_in(console: &Session) -> bool {
-    console.simple_query("SHOW POOLS").await.unwrap_or_default().iter().any(|pool| match pool {
-        SimpleQueryMessage::Row(pool) => pool.try_get("sv_login").is_ok_and(|count| count != Some("0")),
-        _ => false,
-    })
-}
-
-/// It knows the passwords, so it needs no account of its own in the database.
-fn logins(spec: &PoolerSpec, held: &Held, owner: [String; 2]) -> String {
-    let accounts = held.accounts.iter().flatten().filter(|(uid, _)| spec.users.contains(uid));
-    let credentials = accounts.flat_map(|(_, account)| account.previous.iter().chain([&account.current]));
-    let all = credentials.map(|one| [one.username.clone(), one.password.clone()]).chain([owner]);
-    all.map(|pair| pair.map(|text| format!("\"{}\"", text.replace('"', "\"\""))).join(" ") + "\n").collect()
-}
-
-/// It goes to the leader's own address, as a Service would follow a change up to a second late.
-pub(super) fn write(spec: &PoolerSpec, held: &Held, leader: IpAddr) -> Result<()> {
-    let owner = [secrets::read(keys::USERNAME)?, secrets::read(keys::PASSWORD)?];
-    store::replace_private(&secrets::file(LOGINS), logins(spec, held, owner).as_bytes())?;
+pub(super) fn write(spec: &PoolerSpec, logins: &Logins) -> Result<()> {
+    store::replace_private(&secrets::file(LOGINS), logins.auth_file().as_bytes())?;
     let (folder, server, authority, pool) = (names::RUN_DIR, secrets::SERVER, keys::AUTHORITY, &spec.pool);
+    let (relay_folder, reset_query, patience) = (relay::FOLDER, relay::RESET_QUERY, relay::PATIENCE.as_secs());
+    let tracked = Vec::from_iter(relay::tracked_parameters()).join(",");
     let text = format!(
         "[databases]
-* = host={leader} port={PORT}
+* = host={folder}/{relay_folder} port={PORT}
 [pgbouncer]
 listen_addr = *
 listen_port = {PORT}
@@ -81,14 +80,16 @@ pool_mode = {}
 default_pool_size = {}
 max_client_conn = {}
 max_prepared_statements = 200
+server_reset_query = {reset_query}
+server_reset_query_always = 1
+track_extra_parameters = IntervalStyle,{tracked}
 ignore_startup_parameters = extra_float_digits
 client_tls_sslmode = {}
 client_tls_ca_file = {folder}/{authority}
 client_tls_cert_file = {folder}/{server}
 client_tls_key_file = {folder}/{server}
-server_tls_sslmode = verify-ca
-server_tls_ca_file = {folder}/{authority}
-server_connect_timeout = 5
+server_tls_sslmode = disable
+server_connect_timeout = {patience}
 server_login_retry = 0.2
 tcp_keepidle = 10
 tcp_keepintvl = 2

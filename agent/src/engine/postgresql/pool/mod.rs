@@ -3,6 +3,9 @@
 mod bouncer;
 mod hold;
 mod knock;
+mod logins;
+mod relay;
+mod version;
 
 use std::{ops::Range, sync::Arc, time::Duration};
 
@@ -11,13 +14,21 @@ use futures::{FutureExt, future::Fuse};
 use kube::Api;
 use nix::sys::signal::Signal;
 use serde_json::json;
-use shoal_api::{Leadership, PoolMode, Pooler, Time, names};
+use shoal_api::{
+    Leadership, PoolMode, Pooler, Time,
+    names::{self, keys},
+};
 use tokio::{
     sync::watch,
     time::{Instant, sleep},
 };
 
-use self::hold::Hold;
+use self::{
+    hold::Hold,
+    logins::{Login, Logins},
+    relay::{Relay, Route},
+};
+use super::PORT;
 use crate::{
     api::{self, update},
     children::Children,
@@ -64,6 +75,7 @@ where
 /// Runs PgBouncer until its pod is told to stop.
 pub async fn pool(PoolSettings { namespace, database, pod_uid }: PoolSettings) -> Result<()> {
     let (children, client, mut terminating) = (Children::start()?, connection::client()?, run::termination()?);
+    version::check(&children).await?;
     let (ready, is_ready) = watch::channel(false);
     health::serve(move || *is_ready.borrow(), axum::Router::new()).await?;
     let poolers = Api::<Pooler>::namespaced(client.clone(), &namespace);
@@ -77,7 +89,8 @@ pub async fn pool(PoolSettings { namespace, database, pod_uid }: PoolSettings) -
     tokio::spawn(api::publish_status(poolers, database.clone(), manager, paused.subscribe(), status));
 
     let (host, started) = (names::service_host(&names::read_write_service(&database), &namespace), Instant::now());
-    let (mut hold, mut child, mut written, mut address) = (Hold::default(), None, None, None);
+    let (mut hold, mut child, mut written, mut leader) = (Hold::default(), None, None, None);
+    let mut relay = None::<Relay>;
     // PgBouncer answers PAUSE once no transaction is open.
     let (mut pausing, mut is_holding, mut is_drained) = (Box::pin(Fuse::terminated()), false, false);
     loop {
@@ -86,24 +99,40 @@ pub async fn pool(PoolSettings { namespace, database, pod_uid }: PoolSettings) -
         let (spec, secrets) =
             (pooler.borrow_and_update().as_ref().map(|pooler| pooler.spec.clone()), held.borrow_and_update().clone());
         let target = hold::target(&register);
-        address = target.map(|(_, address)| address).or(address);
+        leader = target.or(leader);
         let mut unconfirmed = None;
-        if let Some((mut spec, address)) = spec.zip(address).filter(|_| secrets.accounts.is_some()) {
+        if let Some(((mut spec, (term, address)), accounts)) = spec.zip(leader).zip(secrets.accounts) {
             let holds = hold.decide(&register, spec.pause.take(), started.elapsed())
                 && spec.pool.mode == PoolMode::Transaction
                 && *ready.borrow();
-            let wanted = (spec, secrets, address);
+            let owner = Login { username: secrets::read(keys::USERNAME)?, password: secrets::read(keys::PASSWORD)? };
+            let logins = Arc::new(Logins::new(owner, &accounts, &spec.users, chrono::Utc::now()));
+            // The leader's own address, as a Service would follow a change up to a second late.
+            let route = Route { leader: (term, (address, PORT).into()), mode: spec.pool.mode, logins: logins.clone() };
+            let relay = match &relay {
+                Some(relay) => relay,
+                None => relay.insert(Relay::start(&host, route.clone())?),
+            };
+            let (earlier, wanted) = (relay.route.borrow().clone(), (spec, logins, secrets.prints));
+            // The relay must know a new User before PgBouncer admits it, but not while a deleted namesake has clients.
+            let revoked = route.logins.revoked_since(&earlier.logins);
+            if revoked.is_empty() {
+                update(&relay.route, route.clone());
+            }
             if written.as_ref() != Some(&wanted) {
-                bouncer::write(&wanted.0, &wanted.1, address)?;
+                bouncer::write(&wanted.0, &wanted.1)?;
                 match &child {
                     None => child = Some(children.spawn(&mut bouncer::command())?),
-                    // Logins to a leader that is gone take seconds to fail, and clients wait for the next one.
-                    Some(_) if written.as_ref().is_some_and(|(_, _, old)| *old != address) => {
-                        bouncer::tell("RELOAD").await?
-                    }
-                    Some(_) => bouncer::reload_gently().await?,
+                    Some(_) => bouncer::tell("RELOAD").await?,
                 }
+                bouncer::disconnect(&revoked).await?;
                 written = Some(wanted);
+            }
+            let has_new_leader = route.leader != earlier.leader;
+            update(&relay.route, route);
+            if has_new_leader {
+                // PgBouncer then forgets the old server's version and parameters, with which it greets clients.
+                bouncer::tell("RECONNECT").await?;
             }
             // It opens its socket a moment after it starts.
             while !*ready.borrow() && child.as_ref().is_some_and(|child| !child.has_exited()) {
@@ -111,7 +140,7 @@ pub async fn pool(PoolSettings { namespace, database, pod_uid }: PoolSettings) -
                 sleep(KNOCK).await;
             }
             match (std::mem::replace(&mut is_holding, holds), holds) {
-                (false, true) => pausing.set(bouncer::tell("PAUSE").fuse()),
+                (false, true) => pausing.set(bouncer::pause(relay.clone()).fuse()),
                 (true, false) => {
                     pausing.set(Fuse::terminated());
                     is_drained = false;

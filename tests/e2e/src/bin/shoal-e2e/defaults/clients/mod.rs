@@ -1,1 +1,3 @@
 //! Clients that use the connection Secret as it is, directly or through the pooler.
+
+mod pooler;
