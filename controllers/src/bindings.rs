@@ -36,8 +36,12 @@ pub(crate) fn secret(
     data.extend(strings(&host));
     if formation.spec.pool.is_some() {
         let host = names::service_host(&names::pooled_service(formation.name()), formation.space());
-        let uri = strings(&host).into_iter().find(|(key, _)| *key == "uri");
-        data.extend(uri.map(|(_, uri)| ("pooled-uri", uri)).into_iter().chain([("pooled-host", host)]));
+        let pooled = |(key, text)| match key {
+            "uri" => Some(("pooled-uri", text)),
+            "jdbc-url" => Some(("pooled-jdbc-url", text)),
+            _ => None,
+        };
+        data.extend(strings(&host).into_iter().filter_map(pooled).chain([("pooled-host", host)]));
     }
     Some(meta::secret(metadata, &format!("servicebinding.io/{}", engine.slug), data))
 }

@@ -1,9 +1,9 @@
-//! The process that the optional DaemonSet runs on each node.
+//! The process that the DaemonSet runs on each node.
 
 use anyhow::Result;
 use k8s_openapi::api::apps::v1::DaemonSet;
 use kube::Api;
-use shoal_controllers::{node_cgroup, node_firewall, runtime::CALL_DEADLINE};
+use shoal_controllers::{node_cgroup, node_firewall, node_reset, runtime::CALL_DEADLINE};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{Options, client};
@@ -26,6 +26,11 @@ pub(crate) async fn serve(options: &Options, node: &str) -> Result<()> {
         _ = interrupt.recv() => {}
         failed = node_firewall::run(client.clone(), node, &options.default_allow, &options.metrics_clients), if runs("node-firewall") => return failed,
         failed = node_cgroup::run(client.clone(), node), if runs("node-cgroup") => return failed,
+        failed = node_reset::run(client.clone()), if runs("node-reset") => return failed,
+    }
+    if runs("node-reset") {
+        // If this fails, the rules expire by themselves.
+        let _ = node_firewall::nft(node_reset::REMOVAL).await;
     }
     let namespace = options.namespace.as_deref().unwrap_or(client.default_namespace());
     let asked =

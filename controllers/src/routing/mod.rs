@@ -8,6 +8,7 @@ mod tests;
 use k8s_openapi::api::{core::v1::Service, discovery::v1::EndpointSlice};
 use shoal_api::{Formation, ROUTED, Time, names};
 
+pub(crate) use self::objects::SERVICE_LABEL;
 use crate::{
     meta::Meta,
     roster::Roster,

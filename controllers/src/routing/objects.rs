@@ -16,7 +16,7 @@ use crate::{
 const TERM_ANNOTATION: &str = "shoal.dev/term";
 
 /// Ties a slice to its Service.
-pub(super) const SERVICE_LABEL: &str = "kubernetes.io/service-name";
+pub(crate) const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 
 pub(super) fn slice(formation: &Formation, name: &str, term: Term, seats: &[Seat]) -> EndpointSlice {
     let engine = engines::traits(formation.spec.template.engine);

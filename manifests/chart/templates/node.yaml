@@ -1,5 +1,14 @@
+{{- $firewall := (.Values.nodeFirewall).enabled }}
 {{- $cgroup := (.Values.nodeCgroup).enabled }}
-{{- $controllers := compact (list (ternary "node-firewall" "" (not (not (.Values.nodeFirewall).enabled))) (ternary "node-cgroup" "" (not (not $cgroup)))) }}
+{{- /* node-reset is on by default, so it must not fail an install in a namespace that refuses its pods. */}}
+{{- $level := dig "metadata" "labels" "pod-security.kubernetes.io/enforce" "" (lookup "v1" "Namespace" "" .Release.Namespace) }}
+{{- $reset := and (.Values.nodeReset).enabled (not (has $level (list "baseline" "restricted"))) }}
+{{- $controllers := list }}
+{{- range $name, $isEnabled := dict "node-firewall" $firewall "node-cgroup" $cgroup "node-reset" $reset }}
+{{- if $isEnabled }}
+{{- $controllers = append $controllers $name }}
+{{- end }}
+{{- end }}
 {{- if $controllers }}
 apiVersion: v1
 kind: ServiceAccount
@@ -16,8 +25,14 @@ metadata:
   labels:
     {{- include "shoal.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [""], resources: [namespaces, pods], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  {{- if $reset }}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+  {{- end }}
+  {{- if or $firewall $cgroup }}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   - {apiGroups: [shoal.dev], resources: [firewalls, members], verbs: [list, watch]}
+  {{- end }}
   # As it stops, it asks whether it is being uninstalled.
   - {apiGroups: [apps], resources: [daemonsets], resourceNames: [shoal-node], verbs: [get]}
 ---
@@ -61,7 +76,10 @@ spec:
       volumes:
         - {name: cgroups, hostPath: {path: /sys/fs/cgroup, type: Directory}}
       {{- end }}
+      {{- if or $firewall $cgroup }}
+      # node-reset alone goes without, since a default install should preempt no pod.
       priorityClassName: system-node-critical
+      {{- end }}
       terminationGracePeriodSeconds: 10
       nodeSelector: {kubernetes.io/os: linux}
       tolerations: [{operator: Exists}]
@@ -90,5 +108,5 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             seccompProfile: {type: RuntimeDefault}
-            capabilities: {drop: [ALL], add: [NET_ADMIN]}
+            capabilities: {drop: [ALL], add: [NET_ADMIN{{ if $reset }}, NET_RAW{{ end }}]}
 {{- end }}

@@ -25,7 +25,7 @@ use shoal_lab::Engine;
 
 use crate::arena::Arena;
 use crate::contender::Contender;
-use crate::failover::Fault;
+use crate::failover::{Client, Fault};
 use crate::patroni::Patroni;
 use crate::table::Row;
 
@@ -64,6 +64,9 @@ enum Benchmark {
         /// Inject only these faults
         #[arg(long, value_name = "FAULT", value_delimiter = ',')]
         only: Vec<Fault>,
+        /// Measure only these clients
+        #[arg(long, value_delimiter = ',', default_value = "tuned,drivers")]
+        clients: Vec<Client>,
     },
     /// pgbench through the read-write Service
     Throughput {
@@ -116,10 +119,11 @@ async fn measure(arena: &Arena, options: &Options, benchmark: Benchmark) -> Resu
         Benchmark::Maintenance => (Patroni::TITLE, maintenance::run(arena, options).await?),
         Benchmark::Backup { gigabytes } => (backup::PEER, backup::run(arena, options, gigabytes).await?),
         Benchmark::Fleet { sizes } => return fleet::run(arena.lab.clone(), &sizes, options.runs.get()).await,
-        Benchmark::Failover { engine: engines, only } => {
+        Benchmark::Failover { engine: engines, only, clients } => {
             let mut met = true;
             for engine in engines {
-                met &= show(engine, failover::peer(engine), failover::run(arena, options, engine, &only).await?);
+                met &=
+                    show(engine, failover::peer(engine), failover::run(arena, options, engine, &only, &clients).await?);
             }
             return Ok(met);
         }

@@ -115,6 +115,7 @@ impl Lab {
             self.kubectl(&["delete", "pods", "--all-namespaces", members, "--wait=false"]).await?;
             files::write(&receipt, archive)?;
         }
+        self.start_client_reset(&programs[0]).await?;
         self.publish_object_store().await
     }
 

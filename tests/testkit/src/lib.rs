@@ -5,6 +5,7 @@
 mod binding;
 mod clients;
 mod database;
+mod drivers;
 mod kubernetes;
 mod ledger;
 mod readers;
@@ -12,6 +13,7 @@ mod readers;
 pub use binding::{Binding, Route};
 pub use clients::Session;
 pub use database::{Database, shoal_api};
+pub use drivers::{Application, Driver};
 pub use kubernetes::{admin_client, token_client};
 pub use ledger::{Ledger, Outcome, Report};
 pub use readers::{Readers, Sightings};

@@ -1,5 +1,6 @@
 //! How long a reconnecting client cannot write when something happens to the leader, and what it loses.
 
+mod drivers;
 mod plain;
 mod probes;
 mod trial;
@@ -28,6 +29,14 @@ pub enum Fault {
     EngineKilled,
     NodeCut,
     NodeOff,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Client {
+    /// Gives up on a silent connection after a second. It is compared with the peer
+    Tuned,
+    /// Real drivers with only the Secret's URI, from PyPI, npm and Maven Central
+    Drivers,
 }
 
 impl Fault {
@@ -92,11 +101,27 @@ pub fn peer(engine: Engine) -> &'static str {
     }
 }
 
-pub async fn run(arena: &Arena, options: &Options, engine: Engine, only: &[Fault]) -> Result<Vec<Row>> {
-    let faults = if only.is_empty() { Fault::value_variants() } else { only };
+pub async fn run(
+    arena: &Arena,
+    options: &Options,
+    engine: Engine,
+    only: &[Fault],
+    clients: &[Client],
+) -> Result<Vec<Row>> {
+    let (faults, mut rows) = (if only.is_empty() { Fault::value_variants() } else { only }, Vec::new());
+    arena.lab.load_engine(engine).await?;
+    if clients.contains(&Client::Tuned) {
+        rows.extend(compare(arena, options, engine, faults).await?);
+    }
+    if clients.contains(&Client::Drivers) && !options.without_shoal {
+        rows.extend(drivers::run(arena, engine, faults, options.runs.get()).await?);
+    }
+    Ok(rows)
+}
+
+async fn compare(arena: &Arena, options: &Options, engine: Engine, faults: &[Fault]) -> Result<Vec<Row>> {
     let rows = faults.iter().map(|fault| (*fault, fault.rows(engine))).collect();
     let mut series = Series { arena, engine, runs: options.runs.get(), rows };
-    arena.lab.load_engine(engine).await?;
     let shape = if options.without_shoal { Shape::default() } else { series.measure_shoal().await? };
     match engine {
         Engine::PostgreSQL if !options.without_peer => {

@@ -61,6 +61,19 @@ impl Lab {
         self.daemon("kube-proxy").start(&self.kube_proxy(Node::Node1))
     }
 
+    /// The hub reaches Services as a node does, so it runs node-reset as one does, from this build of the manager.
+    pub(crate) async fn start_client_reset(&self, manager: &std::path::Path) -> Result<()> {
+        let (daemon, program) = (self.daemon("node-reset"), self.state().join("node-reset"));
+        if files::update_copy(manager, &program)? {
+            daemon.stop().await?;
+        }
+        daemon.start(&flags!(program.display(),
+            "kubeconfig" => self.system_kubeconfig().display(),
+            "node" => "hub",
+            "node-controllers" => "node-reset",
+        ))
+    }
+
     /// Starts the API server, or thaws it, and waits until it is ready.
     pub async fn start_api_server(&self) -> Result<()> {
         self.start_api_server_alone().await?;

@@ -103,6 +103,16 @@ impl Lab {
         Ok(())
     }
 
+    /// The network namespace of a running pod, for `nsenter --net`. A program of this machine can then act as a client in it.
+    pub async fn pod_network(&self, namespace: &str, pod: &str) -> Result<std::path::PathBuf> {
+        let shown = "--output=jsonpath={.status.containerStatuses[0].containerID}";
+        let id = self.kubectl(&["get", "pod", pod, "--namespace", namespace, shown]).await?;
+        let id = id.trim().strip_prefix("containerd://").with_context(|| format!("{pod} is not running"))?;
+        let mut processes = std::fs::read_dir("/proc")?.flatten().map(|entry| entry.path());
+        let found = processes.find(|one| std::fs::read_to_string(one.join("cgroup")).is_ok_and(|all| all.contains(id)));
+        Ok(found.with_context(|| format!("{pod} has no process"))?.join("ns/net"))
+    }
+
     /// The node that a pod is scheduled to.
     pub async fn node_of(&self, namespace: &str, pod: &str) -> Result<Node> {
         let name = self.kubectl(&["get", "pod", pod, "-n", namespace, "--output=jsonpath={.spec.nodeName}"]).await?;

@@ -172,5 +172,13 @@ async fn mmdebstrap(root: &Path, variant: &str, packages: &str, hooks: Vec<Strin
     let add_user = format!(r#"echo {POSTGRES_USER} >>"$1/etc/passwd" && echo {POSTGRES_GROUP} >>"$1/etc/group""#);
     let options =
         [format!("--variant={variant}"), format!("--include={packages}"), format!("--essential-hook={add_user}")];
-    outside("unshare").args(["--mount", "mmdebstrap"]).args(options).args(hooks).arg(DEBIAN_SUITE).arg(root).run().await.map(drop)
+    outside("unshare")
+        .args(["--mount", "mmdebstrap"])
+        .args(options)
+        .args(hooks)
+        .arg(DEBIAN_SUITE)
+        .arg(root)
+        .run()
+        .await
+        .map(drop)
 }

@@ -3,6 +3,7 @@
 pub mod cgroups;
 pub mod command;
 pub mod daemon;
+mod drivers;
 pub mod files;
 mod guest;
 pub mod tools;

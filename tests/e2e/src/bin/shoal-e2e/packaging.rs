@@ -38,9 +38,10 @@ async fn check_kustomize(tenant: &Tenant, catalog: &str, choice: &str) -> Result
     let (lab, scratch) = (&tenant.lab, tempfile::tempdir()?);
     Command::new("cp").arg("--recursive").arg(lab.repository().join("manifests")).arg(scratch.path()).run().await?;
     let (mut images, mut values) = (Vec::new(), vec![format!("--set={choice}")]);
-    for part in ["manager", "agent", "pooler"] {
+    for (part, section) in [("manager", "manager"), ("agent", "agent"), ("pooler", "pooler"), ("node", "nodeFirewall")]
+    {
         images.push(json!({"name": format!("shoal-{part}"), "newName": format!("r.test/{part}"), "newTag": "7"}));
-        values.push(format!("--set={part}.image=r.test/{part}:7"));
+        values.push(format!("--set={section}.image=r.test/{part}:7"));
     }
     let overlay = json!({"resources": ["manifests", format!("manifests/{catalog}")], "images": images});
     fs::write(scratch.path().join("kustomization.yaml"), overlay.to_string())?;
