@@ -4,6 +4,8 @@ use age::{secrecy::ExposeSecret, x25519::Identity};
 use anyhow::{Context, Result, anyhow, ensure};
 use bech32::{Bech32, Hrp};
 
+use crate::layout::Descriptor;
+
 /// The identities in a store's recovery Secret. New archives get the first, and old ones keep theirs.
 pub struct RecoveryKeys(Vec<Identity>);
 
@@ -42,13 +44,34 @@ impl RecoveryKeys {
     /// so that no crash or late write can leave an archive with two. The namespace is part of it, so that a tenant
     /// who can write the index gains nothing by naming another's archive there.
     pub fn archive_key(&self, public: &str, namespace: &str, uid: &str) -> Result<String> {
+        let bytes = self.derive(public, uid, b"shoal archive key", &format!("{namespace}/{uid}"))?;
+        Ok(bech32::encode_upper::<Bech32>(Hrp::parse("age-secret-key-")?, &bytes)?)
+    }
+
+    /// A message authentication code which says that the namespace with this UID owns the archive.
+    pub fn owner_tag(&self, archive: &Descriptor, namespace_uid: &str) -> Result<String> {
+        let info = format!("{}/{}/{namespace_uid}", archive.namespace, archive.uid);
+        let bytes = self.derive(&archive.recovery_key, &archive.uid, b"shoal archive owner", &info)?;
+        Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
+    }
+
+    /// The UID of the namespace that owns the archive, unless none is recorded or its tag is wrong. With shared credentials
+    /// a tenant can edit descriptors. Without the archive's recovery key the tag cannot be checked, but then no key to the
+    /// archive can be issued either.
+    pub fn owner_of<'a>(&self, archive: &'a Descriptor) -> Option<&'a str> {
+        let recorded = archive.namespace_uid.as_deref()?;
+        let expected = self.owner_tag(archive, recorded).ok();
+        (expected.is_none() || expected == archive.owner_tag).then_some(recorded)
+    }
+
+    fn derive(&self, public: &str, uid: &str, salt: &[u8], info: &str) -> Result<[u8; 32]> {
         let missing = || format!("archive {uid} needs the recovery key {public}; add it to the ObjectStore's Secret");
         let secret = self.find(public).with_context(missing)?.to_string();
         let mut bytes = [0; 32];
-        hkdf::Hkdf::<sha2::Sha256>::new(Some(b"shoal archive key"), secret.expose_secret().as_bytes())
-            .expand(format!("{namespace}/{uid}").as_bytes(), &mut bytes)
+        hkdf::Hkdf::<sha2::Sha256>::new(Some(salt), secret.expose_secret().as_bytes())
+            .expand(info.as_bytes(), &mut bytes)
             .map_err(|error| anyhow!("{error}"))?;
-        Ok(bech32::encode_upper::<Bech32>(Hrp::parse("age-secret-key-")?, &bytes)?)
+        Ok(bytes)
     }
 }
 
@@ -68,6 +91,20 @@ mod tests {
         assert_eq!(key, after.archive_key(&before.current(), "shop", "a").unwrap());
         let lost = RecoveryKeys::parse(&new).unwrap().archive_key(&before.current(), "shop", "a").unwrap_err();
         assert!(lost.to_string().contains(&before.current()));
+    }
+
+    #[test]
+    fn a_recorded_owner_counts_only_with_its_own_tag() {
+        let keys = RecoveryKeys::parse(&generate()).unwrap();
+        let descriptor = serde_json::json!({"format": 1, "namespace": "shop", "namespaceUid": "first", "name": "orders", "uid": "a",
+            "createdAt": "2027-01-01T00:00:00Z", "recoveryKey": keys.current(), "released": false, "keeper": ""});
+        let untagged: Descriptor = serde_json::from_value(descriptor).unwrap();
+        let tagged = Descriptor { owner_tag: keys.owner_tag(&untagged, "first").ok(), ..untagged.clone() };
+        assert_eq!(keys.owner_of(&tagged), Some("first"));
+        let other_owner = Descriptor { namespace_uid: Some("second".into()), ..tagged.clone() };
+        for edited in [untagged, other_owner, Descriptor { uid: "b".into(), ..tagged }] {
+            assert_eq!(keys.owner_of(&edited), None, "{edited:?}");
+        }
     }
 
     #[test]

@@ -62,6 +62,9 @@ pub struct Descriptor {
     /// The UID of that namespace, which owns the archive. An earlier release recorded none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace_uid: Option<String>,
+    /// Shows that a manager recorded that owner. See [`crate::keys::RecoveryKeys::owner_of`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner_tag: Option<String>,
     /// The Database's name.
     pub name: String,
     /// Its UID.

@@ -53,14 +53,14 @@ impl Errand for Grant {
         let mut data = Vec::new();
         if let Some(store) = &self.store {
             let (connection, recovery) = (store.connect(&outside).await?, store.keys(&outside).await?);
-            let descriptor = self.owner.enrol(&connection.store, recovery.current(), false, &outside).await?;
+            let descriptor = self.owner.enrol(&connection.store, &recovery, false, &outside).await?;
             data.push((keys::ARCHIVE, self.access(&connection, &recovery, &descriptor, Rights::Write).await?));
         }
         if let Some((store, (name, uid))) = &self.source {
             let (connection, recovery) = (store.connect(&outside).await?, store.keys(&outside).await?);
             // Through the index of the database's own namespace, so that no other's archive can be named.
             let known = index::of_name(&connection.store, &self.owner.namespace, name).await?;
-            let reader = self.owner.reader((&connection.store, &store.spec), &self.source_buckets, &outside).await?;
+            let reader = self.owner.reader(&connection.store, store, &self.source_buckets, &outside).await?;
             let descriptor = known.iter().find(|found| found.uid == *uid && reader.entitlement(found).is_some());
             let descriptor = descriptor.with_context(|| {
                 format!("the archive of {name} has been removed, or is not granted to this namespace")

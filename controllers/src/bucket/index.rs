@@ -3,14 +3,15 @@
 use anyhow::{Context, Result, ensure};
 use chrono::{SubsecRound, TimeDelta, Utc};
 use kube::Api;
-use shoal_api::{Bucket, BucketSpec, Database, ObjectStoreSpec, Time};
+use shoal_api::{Bucket, BucketSpec, Database, Time};
 use shoal_archive::{
     Store,
+    keys::RecoveryKeys,
     layout::{self, DESCRIPTOR, Descriptor, FORMAT, NamespaceRecord},
 };
 
 use super::{namespaces, ownership::Reader};
-use crate::{meta::Meta, runtime::Outside};
+use crate::{meta::Meta, runtime::Outside, stores::Address};
 
 /// How far the manager's clock may have been behind the API server's.
 const CLOCK_SKEW: TimeDelta = TimeDelta::seconds(60);
@@ -94,28 +95,22 @@ impl Owner {
     /// Its Database's namespace, as a reader of the archives in this store.
     pub(super) async fn reader<'a>(
         &self,
-        (store, spec): (&Store, &'a ObjectStoreSpec),
+        store: &Store,
+        address: &'a Address,
         buckets: &'a [Owner],
         outside: &Outside,
     ) -> Result<Reader<'a>> {
         let namespace = namespaces::record(store, &self.namespace, outside).await?;
         let namespace = namespace.context("its namespace no longer exists")?;
         ensure!(self.has_database(outside).await?, "its Database no longer exists");
+        let (spec, keys) = (&address.spec, address.keys(outside).await?);
         let namesakes =
             if spec.recover_from.is_empty() { Vec::new() } else { namespaces::of_name(store, &self.namespace).await? };
-        Ok(Reader { namespace, store: spec, namesakes, buckets })
+        Ok(Reader { namespace, store: spec, keys, namesakes, buckets })
     }
 
-    /// The UID of the namespace that owns the archive, if that is recorded or can be shown.
-    async fn namespace_uid(
-        &self,
-        store: &Store,
-        found: Option<&Descriptor>,
-        outside: &Outside,
-    ) -> Result<Option<String>> {
-        if let Some(recorded) = found.and_then(|found| found.namespace_uid.clone()) {
-            return Ok(Some(recorded));
-        }
+    /// The UID of the namespace that owns an archive with no recorded owner, if that can be shown.
+    async fn find_owner(&self, store: &Store, found: Option<&Descriptor>, outside: &Outside) -> Result<Option<String>> {
         let Some(namespace) = namespaces::record(store, &self.namespace, outside).await? else { return Ok(None) };
         let is_owner =
             found.is_some_and(|found| self.began_in(&namespace, found)) || self.has_database(outside).await?;
@@ -139,39 +134,39 @@ impl Owner {
         Ok(Some(descriptor))
     }
 
-    /// Makes sure of both descriptors, with this Bucket as the archive's keeper. A new archive gets `recovery_key`.
+    /// Makes sure of both descriptors, with this Bucket as the archive's keeper. A new archive gets the current key.
     pub(super) async fn enrol(
         &self,
         store: &Store,
-        recovery_key: String,
+        keys: &RecoveryKeys,
         released: bool,
         outside: &Outside,
     ) -> Result<Descriptor> {
         let found = self.descriptor(store).await?;
-        let namespace_uid = self.namespace_uid(store, found.as_ref(), outside).await?;
-        ensure!(found.is_some() || namespace_uid.is_some(), "its Database no longer exists");
-        let Self { namespace, name, uid, origin, continues, bucket: keeper, bucket_uid, .. } = self.clone();
-        let base = found.clone().unwrap_or_else(|| Descriptor {
+        let Self { namespace, name, uid, origin, continues, bucket, bucket_uid, .. } = self.clone();
+        let mut wanted = found.clone().unwrap_or_else(|| Descriptor {
             format: FORMAT,
             namespace,
             namespace_uid: None,
+            owner_tag: None,
             name,
             uid,
             created_at: Utc::now().trunc_subsecs(3),
-            recovery_key,
+            recovery_key: keys.current(),
             origin,
             released,
             continues,
             keeper: String::new(),
             keeper_uid: None,
         });
-        let wanted = Descriptor {
-            released: base.released || released,
-            namespace_uid,
-            keeper,
-            keeper_uid: Some(bucket_uid),
-            ..base
-        };
+        (wanted.keeper, wanted.keeper_uid) = (bucket, Some(bucket_uid));
+        wanted.released |= released;
+        if keys.owner_of(&wanted).is_none() {
+            let owner = self.find_owner(store, found.as_ref(), outside).await?;
+            ensure!(found.is_some() || owner.is_some(), "its Database no longer exists");
+            wanted.owner_tag = owner.as_ref().and_then(|owner| keys.owner_tag(&wanted, owner).ok());
+            wanted.namespace_uid = owner;
+        }
         if found.as_ref() != Some(&wanted) {
             store.write_json(&self.descriptor_key(), &wanted).await?;
         }

@@ -93,7 +93,7 @@ impl Search {
     /// The last archive of this name that holds anything, unless the name was released since.
     async fn predecessor(&self, address: &Address, outside: &Outside) -> Result<Option<Predecessor>> {
         let store = address.connect(outside).await?.store;
-        let reader = self.owner.reader((&store, &address.spec), &self.buckets, outside).await?;
+        let reader = self.owner.reader(&store, address, &self.buckets, outside).await?;
         let known = self.known(&store, &reader, &self.spec.database).await?;
         for (index, earlier) in known.iter().enumerate() {
             let (earlier, rival) = match earlier.released || self.released.contains(&earlier.uid) {
@@ -146,7 +146,7 @@ impl Search {
         outside: &Outside,
     ) -> Result<Result<FoundSource, String>> {
         let (store, name) = (address.connect(outside).await?.store, &request.database);
-        let reader = self.owner.reader((&store, &address.spec), &self.buckets, outside).await?;
+        let reader = self.owner.reader(&store, address, &self.buckets, outside).await?;
         let known = self.known(&store, &reader, name).await?;
         let uids = known.iter().take(8).map(|descriptor| descriptor.uid.as_str()).collect::<Vec<_>>().join(", ");
         let others = format!("; the archives of {name} have the UIDs {uids}, newest first");
@@ -172,11 +172,8 @@ impl Search {
             if is_unspecific && let Some(choices) = choices(&store, &known[index..], &catalog).await? {
                 return Ok(Err(choices));
             }
-            if let Err(error) = address.keys(outside).await?.archive_key(
-                &descriptor.recovery_key,
-                &self.spec.namespace,
-                &descriptor.uid,
-            ) {
+            if let Err(error) = reader.keys.archive_key(&descriptor.recovery_key, &self.spec.namespace, &descriptor.uid)
+            {
                 return Ok(Err(error.to_string()));
             }
             let found = catalog.plan(&request.goal).map(|plan| FoundSource {

@@ -1,7 +1,10 @@
 //! Decides which archives a namespace may restore. An archive belongs to a namespace's UID, never to its name.
 
 use shoal_api::ObjectStoreSpec;
-use shoal_archive::layout::{Descriptor, NamespaceRecord, UNRECORDED};
+use shoal_archive::{
+    keys::RecoveryKeys,
+    layout::{Descriptor, NamespaceRecord, UNRECORDED},
+};
 
 use super::index::Owner;
 
@@ -20,6 +23,7 @@ pub(super) enum Entitlement {
 pub(super) struct Reader<'a> {
     pub(super) namespace: NamespaceRecord,
     pub(super) store: &'a ObjectStoreSpec,
+    pub(super) keys: RecoveryKeys,
     /// Every namespace of the same name that the store knows. Only `recoverFrom` needs them.
     pub(super) namesakes: Vec<NamespaceRecord>,
     /// This cluster's Buckets for the archives in question.
@@ -28,8 +32,9 @@ pub(super) struct Reader<'a> {
 
 impl Reader<'_> {
     pub(super) fn entitlement(&self, archive: &Descriptor) -> Option<Entitlement> {
-        let is_own = match &archive.namespace_uid {
-            Some(owner) => *owner == self.namespace.uid,
+        let owner = self.keys.owner_of(archive);
+        let is_own = match owner {
+            Some(owner) => owner == self.namespace.uid,
             None => self.buckets.iter().any(|bucket| bucket.began_in(&self.namespace, archive)),
         };
         if is_own {
@@ -37,7 +42,7 @@ impl Reader<'_> {
         } else if self.store.is_granted(&archive.uid, &self.namespace.uid) {
             Some(Entitlement::Granted)
         } else {
-            self.ancestors().contains(&archive.namespace_uid.as_deref()).then_some(Entitlement::Inherited)
+            self.ancestors().contains(&owner).then_some(Entitlement::Inherited)
         }
     }
 
@@ -77,6 +82,11 @@ mod tests {
 
     use super::{Entitlement::*, *};
 
+    fn keys() -> RecoveryKeys {
+        static KEY: std::sync::LazyLock<String> = std::sync::LazyLock::new(shoal_archive::keys::generate);
+        RecoveryKeys::parse(&KEY).unwrap()
+    }
+
     fn day(number: i64) -> Time {
         Time::from_timestamp_secs(1_800_000_000 + number * 86_400).unwrap()
     }
@@ -90,9 +100,11 @@ mod tests {
     /// As the previous release wrote it on day 15, with these further fields.
     fn archive(further: Value) -> Descriptor {
         let mut descriptor = json!({"format": 1, "namespace": "shop", "name": "orders", "uid": "db", "createdAt": day(15),
-            "recoveryKey": "age1", "origin": null, "released": false, "keeper": "shop.orders.1"});
+            "recoveryKey": keys().current(), "origin": null, "released": false, "keeper": "shop.orders.1"});
         descriptor.as_object_mut().unwrap().extend(further.as_object().unwrap().clone());
-        from_value(descriptor).unwrap()
+        let archive: Descriptor = from_value(descriptor).unwrap();
+        let owner_tag = archive.namespace_uid.as_ref().map(|owner| keys().owner_tag(&archive, owner).unwrap());
+        Descriptor { owner_tag, ..archive }
     }
 
     fn bucket(uid: &str, created: i64) -> Owner {
@@ -130,7 +142,7 @@ mod tests {
         ] {
             store["bucket"] = json!("backups");
             let (spec, namesakes) = (from_value(store.clone()).unwrap(), known.split(' ').map(namespace).collect());
-            let asking = Reader { namespace: namespace(reader), store: &spec, namesakes, buckets: &[] };
+            let asking = Reader { namespace: namespace(reader), store: &spec, keys: keys(), namesakes, buckets: &[] };
             let found = asking.entitlement(&archive(json!({"namespaceUid": owner})));
             assert_eq!(found, wanted, "{reader} of [{known}] asks for the archive of {owner:?} under {store}");
         }
@@ -146,9 +158,18 @@ mod tests {
         ] {
             let buckets = Vec::from_iter(bucket_created.map(|created| bucket("any", created)));
             let store = &ObjectStoreSpec::default();
-            let asking = Reader { namespace: namespace(reader), store, namesakes: Vec::new(), buckets: &buckets };
+            let asking =
+                Reader { namespace: namespace(reader), store, keys: keys(), namesakes: Vec::new(), buckets: &buckets };
             assert_eq!(asking.entitlement(&archive(json!({}))), wanted, "{case}");
         }
+    }
+
+    #[test]
+    fn an_owner_that_was_edited_in_the_store_is_not_believed() {
+        let edited = Descriptor { namespace_uid: Some("a2".into()), ..archive(json!({"namespaceUid": "a1"})) };
+        let (store, buckets) = (&ObjectStoreSpec::default(), &[bucket("any", 5)]);
+        let asking = Reader { namespace: namespace("a2"), store, keys: keys(), namesakes: Vec::new(), buckets };
+        assert_eq!(asking.entitlement(&edited), None);
     }
 
     #[test]

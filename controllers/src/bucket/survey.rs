@@ -77,8 +77,8 @@ impl Errand for Survey {
         let mut catalog = Catalog::read(&archive, &Goal::default()).await?;
         let late_write = catalog.last_modified().filter(|at| self.closed_at.is_some_and(|closed_at| *at > closed_at));
         if descriptor.is_some() || (is_open && !catalog.is_empty()) {
-            let recovery_key = self.store.keys(&outside).await?.current();
-            descriptor = Some(self.owner.enrol(&store, recovery_key, self.released, &outside).await?);
+            let keys = self.store.keys(&outside).await?;
+            descriptor = Some(self.owner.enrol(&store, &keys, self.released, &outside).await?);
             // Whatever still writes to it may be taking a backup that this cluster knows nothing of.
             if late_write.is_none() && self.prune(&archive, &catalog, asked, &outside).await? {
                 catalog = Catalog::read(&archive, &Goal::default()).await?;
