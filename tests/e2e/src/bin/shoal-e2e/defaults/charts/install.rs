@@ -64,7 +64,7 @@ async fn charts_run_apart_from_failover_and_within_a_memory_limit(tenant: &Tenan
     Ok(())
 }
 
-/// Asks for a URL's headers and body, and prints nothing if the port does not answer.
+/// Prints the answer to a request for `/metrics`, or nothing if the port does not answer.
 const FETCH: &str = r#"(printf 'GET /metrics HTTP/1.0\r\n\r\n'; sleep 3) | nc -w 3 "$0" "$1" || true"#;
 
 async fn fetch(visitor: &Visitor, address: IpAddr, port: u16) -> Result<String> {
@@ -86,14 +86,14 @@ async fn only_the_monitoring_that_the_platform_names_reads_metrics(tenant: &Tena
         let (member, managers) = (db.address(&leader).await?, Managers::of(tenant));
         let manager: IpAddr = text(&managers.pods().await?[0]["status"]["podIP"]).parse()?;
 
-        until("the agent refuses the prober", || async {
-            check_mentions(&fetch(&prober, member, 8009).await?, &["403", "monitoring.clients"])
+        let health = r#"(printf 'GET /healthz HTTP/1.0\r\n\r\n'; sleep 3) | nc -w 3 "$1" 8009"#;
+        until("other members are answered, and no one else is", || async {
+            check_mentions(&db.shell(&replica, health, &[&member.to_string()]).await?, &["200"])?;
+            check_mentions(&fetch(&prober, member, 8009).await?, &["403", "monitoring.clients"])?;
+            check_mentions(&fetch(&stranger, manager, 8080).await?, &["403", "monitoring.clients"])
         })
         .await?;
         ensure_eq!(fetch(&stranger, member, 8009).await?, "");
-        check_mentions(&fetch(&stranger, manager, 8080).await?, &["403", "monitoring.clients"])?;
-        let health = r#"(printf 'GET /healthz HTTP/1.0\r\n\r\n'; sleep 3) | nc -w 3 "$0" 8009"#;
-        check_mentions(&db.shell(&replica, health, &[&member.to_string()]).await?, &["200"])?;
 
         let rules = tenant.get("NetworkPolicy", "orders-firewall").await?["spec"]["ingress"].take();
         let pods = |key: &str, value: &str| json!({"matchLabels": {key: value}});
