@@ -26,7 +26,7 @@ use crate::api::update;
 const SECOND: Duration = Duration::from_secs(1);
 const PROBE_PERIOD: Duration = Duration::from_secs(2);
 /// For how many seconds the volume's device must complete no write at all while the probe waits.
-const IDLE_LIMIT: u32 = 8;
+const IDLE_LIMIT: u32 = 6;
 /// For how many seconds the probe must wait where the volume has no block device that counts its writes.
 const BLIND_LIMIT: u32 = 60;
 
@@ -107,8 +107,8 @@ mod tests {
             let mut stall = Stall::default();
             (1..=600).find(|second| stall.tick(completed(*second)))
         };
-        assert_eq!(frozen_after(|_| Some(7)), Some(8));
-        assert_eq!(frozen_after(|second| Some(second.min(30))), Some(38));
+        assert_eq!(frozen_after(|_| Some(7)), Some(6));
+        assert_eq!(frozen_after(|second| Some(second.min(30))), Some(36));
         assert_eq!(frozen_after(|second| Some(second / 5)), None, "one write in five seconds is a busy disk");
         assert_eq!(frozen_after(|_| None), Some(60));
     }
