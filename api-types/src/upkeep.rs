@@ -100,6 +100,9 @@ pub struct EngineReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = MESSAGE_LIMIT))]
     pub failure: Option<String>,
+    /// Whether a handover may take longer than a pod's grace period, because the leader has large unlogged tables.
+    #[serde(rename = "slowHandover", skip_serializing_if = "std::ops::Not::not")]
+    pub slow_handover: bool,
     /// The memory that its present settings need.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<Bytes>,

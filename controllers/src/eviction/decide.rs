@@ -50,6 +50,11 @@ pub(super) fn decide(roster: &Roster, world: &World, now: Time) -> Actions<Forma
     let deleted = claims::describe_doomed(roster, world);
     let may_evict =
         ((formation.spec.can_spare_one() && has_spare_voter) || may_stop) && !is_upgrading && deleted.is_none();
+    // An eviction gives a leader only its pod's grace period, and a drain evicts right after it cordons. So the budget of
+    // a leader that needs longer opens only once a node is cordoned and the leader is elsewhere.
+    let is_slow = roster.setup_report().and_then(|report| report.engine.as_ref()).is_some_and(|one| one.slow_handover);
+    let is_leader_clear = !threatened.is_empty() && threatened.iter().all(|one| !roster.is_named_leader(one.seat));
+    let may_evict = may_evict && (may_stop || !is_slow || is_leader_clear);
     actions.ensure(world.child(formation, formation.name()), budget(roster, may_evict));
 
     let is_own =

@@ -26,6 +26,19 @@ fn the_budget_lets_one_member_go_where_writes_go_on() {
 }
 
 #[test]
+fn a_leader_that_is_slow_to_hand_over_is_not_evicted_before_it_has() {
+    let mut cluster = Cluster::healthy(3);
+    (1..=3).for_each(|ordinal| cluster.engine(ordinal, |engine| engine.slow_handover = true));
+    cluster.settle();
+    assert_eq!(least(&cluster), IntOrString::Int(3));
+    cluster.cordon("node1", true);
+    cluster.settle();
+    assert_eq!(least(&cluster), IntOrString::Int(3));
+    assert_eq!(cluster.work(), ["hand over to orders-2"]);
+    assert_eq!(least(&cluster), IntOrString::Int(2));
+}
+
+#[test]
 fn an_evicted_replica_waits_for_its_node_as_long_as_the_plan_says() {
     let mut cluster = Cluster::healthy(3);
     cluster.bind(1, &["node1"]);

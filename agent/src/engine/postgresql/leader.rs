@@ -43,7 +43,7 @@ pub(super) struct Leading {
     segment_checked: bool,
     idle_slots: Vec<(String, Instant)>,
     pub(super) logins: Option<logins::Watch>,
-    pub(super) unlogged: unlogged::Work,
+    pub(super) unlogged: unlogged::State,
 }
 
 impl Leading {

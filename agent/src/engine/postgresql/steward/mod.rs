@@ -11,7 +11,7 @@ use anyhow::Result;
 use shoal_api::{Account, Applied, Bytes, ImportReport, Parameters, bounded_message};
 use tokio::sync::Mutex;
 
-use super::{Installation, import::Importer, pages, session::Session};
+use super::{Installation, import::Importer, pages, session::Session, unlogged};
 use crate::{
     children::Children,
     engine::{self, Done, Import, Setting},
@@ -95,7 +95,8 @@ impl engine::Steward for Steward {
     }
 
     async fn flush(&self) -> Result<()> {
-        Session::local().await?.run("checkpoint").await
+        let converted = unlogged::convert_ahead(&self.installation.data).await;
+        Session::local().await?.run("checkpoint").await.and(converted)
     }
 
     async fn verify(&self) -> Result<()> {

@@ -1,15 +1,24 @@
 //! Keeps the rows of unlogged tables through a planned change of leader. Replicas do not have them, and a server that
 //! starts as a replica discards them. So the leader makes those tables logged before it stops, and the next one undoes that.
 
+mod files;
 mod groups;
 mod persistence;
 
-use std::{fs, path::Path, time::Duration};
+use std::{
+    path::Path,
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
 use shoal_api::{NoticeReason, Quorum};
 use tokio::{
-    task::JoinSet,
+    sync::watch,
+    task::{JoinSet, spawn_blocking},
     time::{Instant, sleep, timeout, timeout_at},
 };
 use tokio_postgres::types::PgLsn;
@@ -29,15 +38,36 @@ const LAST_ROUND: Duration = Duration::from_secs(10);
 /// longer asked for counts as cancelled.
 const PATIENCE: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(20);
+/// How long the tables stay logged for a handover that was announced and has not begun.
+const ANNOUNCEMENT: Duration = Duration::from_secs(90);
+/// With more unlogged data, a conversion on a slow disk may outlast [`TERMINATION_BUDGET`].
+const LARGE: u64 = 128 << 20;
+const MEASURING_PERIOD: Duration = Duration::from_secs(10);
 
-/// What a running leader is doing about unlogged tables. Dropping a task cancels it.
+/// When [`convert_ahead`] last began or ended, if the tables may still be logged because of it.
+static CONVERTED_AHEAD: LazyLock<watch::Sender<Option<Instant>>> = LazyLock::new(Default::default);
+
+/// What a running leader knows and does about unlogged tables.
 #[derive(Default)]
-pub(super) enum Work {
+pub(super) struct State {
+    work: Work,
+    is_large: Arc<AtomicBool>,
+}
+
+impl State {
+    /// Whether they had more than [`LARGE`] before any conversion.
+    pub(super) fn is_large(&self) -> bool {
+        self.is_large.load(Relaxed)
+    }
+}
+
+/// Dropping a task cancels it.
+#[derive(Default)]
+enum Work {
     #[default]
     NotBegun,
-    Restoring {
-        _task: JoinSet<()>,
-    },
+    /// It undoes earlier conversions, and then keeps measuring the tables.
+    Restoring { _task: JoinSet<()> },
     Converting {
         task: JoinSet<Result<()>>,
         asked_at: Instant,
@@ -59,14 +89,14 @@ impl Postgres {
         if *self.terminating.borrow() {
             self.stop_by.get_or_insert(Instant::now() + TERMINATION_BUDGET);
         }
-        if !matches!(self.leading.unlogged, Work::Converting { .. }) {
-            self.leading.unlogged = Work::NotBegun;
+        if !matches!(self.leading.unlogged.work, Work::Converting { .. }) {
+            self.leading.unlogged.work = Work::NotBegun;
             if manner == Manner::Handover
                 && let Ok(session) = self.server()?.session()
             {
                 let _ = timeout(CHECKPOINT_AHEAD, session.batch_execute("checkpoint")).await;
             }
-            if !self.has_unlogged().await? {
+            if CONVERTED_AHEAD.send_replace(None).is_none() && !self.has_unlogged().await? {
                 return self.stop(manner).await;
             }
             if !self.may_be_succeeded {
@@ -77,7 +107,7 @@ impl Postgres {
             self.begin_conversion(&required, None);
         }
 
-        let Work::Converting { task, asked_at, failure } = &mut self.leading.unlogged else { return Ok(()) };
+        let Work::Converting { task, asked_at, failure } = &mut self.leading.unlogged.work else { return Ok(()) };
         *asked_at = Instant::now();
         let earlier_failure = failure.clone();
         let outcome = match timeout(GLANCE, task.join_next()).await {
@@ -110,21 +140,31 @@ impl Postgres {
 
     /// Has a leader that serves, and is not about to stop, make the recorded tables unlogged again.
     pub(super) fn restore_unlogged(&mut self) {
-        let is_due = match &self.leading.unlogged {
+        let is_due = match &self.leading.unlogged.work {
             Work::NotBegun => true,
-            Work::Restoring { .. } => false,
+            Work::Restoring { .. } => CONVERTED_AHEAD.borrow().is_some_and(|at| at.elapsed() > ANNOUNCEMENT),
             Work::Converting { asked_at, .. } => asked_at.elapsed() > PATIENCE,
         };
         if is_due && self.config.open && matches!(self.config.role, Role::Leader { .. }) && self.server.is_some() {
-            let restore = async {
+            CONVERTED_AHEAD.send_replace(None);
+            let (data, is_large) = (self.installation.data.clone(), self.leading.unlogged.is_large.clone());
+            let restore = async move {
                 // The clients that waited for this leader go first.
                 sleep(GLANCE / 2).await;
                 while let Err(error) = persistence::restore().await {
                     tracing::warn!("{error:#}");
                     sleep(PATIENCE).await;
                 }
+                loop {
+                    let data = data.clone();
+                    let size = spawn_blocking(move || files::size(&data)).await.unwrap_or_default();
+                    if CONVERTED_AHEAD.borrow().is_none() {
+                        is_large.store(size > LARGE, Relaxed);
+                    }
+                    sleep(MEASURING_PERIOD).await;
+                }
             };
-            self.leading.unlogged = Work::Restoring { _task: JoinSet::from_iter([restore]) };
+            self.leading.unlogged.work = Work::Restoring { _task: JoinSet::from_iter([restore]) };
         }
     }
 
@@ -135,7 +175,7 @@ impl Postgres {
             sleep(pause).await;
             convert(&data, &required).await
         }]);
-        self.leading.unlogged = Work::Converting { task, asked_at: Instant::now(), failure };
+        self.leading.unlogged.work = Work::Converting { task, asked_at: Instant::now(), failure };
     }
 
     /// Clients could go on making unlogged tables for ever, so they are shut out before the last of those are converted.
@@ -161,7 +201,7 @@ impl Postgres {
     }
 
     async fn has_unlogged(&self) -> Result<bool> {
-        self.on_disk(|data| Ok(!databases_with_unlogged(data).is_empty())).await
+        self.on_disk(|data| Ok(!files::databases(data).is_empty())).await
     }
 }
 
@@ -169,22 +209,25 @@ fn without_digits(text: &str) -> impl Iterator<Item = char> {
     text.chars().filter(|one| !one.is_ascii_digit())
 }
 
-/// The OIDs of the databases that have an initialisation fork, which only unlogged relations do. Listing their files takes
-/// no connection to each database, and also shows what is not committed yet.
-fn databases_with_unlogged(data: &Path) -> Vec<u32> {
-    let list = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
-    let tablespaces = list(&data.join("pg_tblspc")).flat_map(|link| list(&link.path())).map(|version| version.path());
-    let folders = tablespaces.chain([data.join("base")]).flat_map(|parent| list(&parent));
-    folders
-        .filter(|folder| list(&folder.path()).any(|file| file.file_name().as_encoded_bytes().ends_with(b"_init")))
-        .filter_map(|folder| folder.file_name().to_str()?.parse().ok())
-        .collect()
+/// Begins the conversion before an Operation pauses the pooler, so that its clients do not wait for that. A leader without
+/// replicas is only restarted.
+pub(super) async fn convert_ahead(data: &Path) -> Result<()> {
+    let folder = data.to_owned();
+    if spawn_blocking(move || files::databases(&folder)).await?.is_empty()
+        || Session::local().await?.query("select from pg_stat_replication", &[]).await?.is_empty()
+    {
+        return Ok(());
+    }
+    CONVERTED_AHEAD.send_replace(Some(Instant::now()));
+    let converted = convert(data, &Quorum::default()).await;
+    CONVERTED_AHEAD.send_replace(Some(Instant::now()));
+    converted
 }
 
 /// Makes every unlogged relation logged, and waits until the replicas have replayed that.
 async fn convert(data: &Path, required: &Quorum) -> Result<()> {
     let data = data.to_owned();
-    let databases = tokio::task::spawn_blocking(move || databases_with_unlogged(&data)).await?;
+    let databases = spawn_blocking(move || files::databases(&data)).await?;
     let converted = persistence::make_logged(&databases).await;
     converted.and(await_replicas(required).await)
 }
@@ -210,21 +253,5 @@ async fn await_replicas(required: &Quorum) -> Result<()> {
             return Ok(());
         }
         sleep(POLL).await;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_databases_with_an_initialisation_fork_are_visited() {
-        let data = tempfile::tempdir().unwrap();
-        for file in ["base/5/1259", "base/7/16400_init", "base/pgsql_tmp/1", "pg_tblspc/9/PG_17_1/8/16500_init"] {
-            let path = data.path().join(file);
-            fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, "").unwrap();
-        }
-        assert_eq!(databases_with_unlogged(data.path()), [8, 7]);
     }
 }

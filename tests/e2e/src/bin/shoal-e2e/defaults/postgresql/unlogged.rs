@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use shoal_e2e::{Db, Tenant, check_mentions, e2e, ensure_eq, step, until};
+use shoal_e2e::{Db, Tenant, answer, check_mentions, e2e, ensure_eq, log_in, step, until};
 use shoal_lab::PostgresImage;
 use shoal_testkit::Route;
 
@@ -39,11 +39,7 @@ async fn check_kept(db: &Db) -> Result<()> {
 
 #[e2e(Full, Namespace)]
 async fn unlogged_tables_keep_their_rows_through_planned_changes(tenant: &Tenant) -> Result<()> {
-    tenant.lab.load_postgres(PostgresImage::V18).await?;
-    let old = tenant.publish_release("old", "17.10", PostgresImage::V17).await?;
-    let releases = [old, tenant.publish_release("new", "18.6", PostgresImage::V18).await?];
-    let plan = json!({"releases": releases, "failureTimeout": "10s"});
-    let db = tenant.provision_as(json!({"members": 2, "version": 17}), plan).await?;
+    let db = tenant.provision_with(2, json!({"failureTimeout": "10s"})).await?;
     db.execute(SCHEMA).await?;
 
     step("a switchover, in spite of a lock", async {
@@ -67,13 +63,22 @@ async fn unlogged_tables_keep_their_rows_through_planned_changes(tenant: &Tenant
         db.await_whole(2).await?;
         check_kept(&db).await
     })
-    .await?;
-    step("a major upgrade", async {
-        db.edit(json!({"version": 18})).await?;
-        db.await_everywhere(2, "select left(current_setting('server_version'), 2)", "18").await?;
-        check_kept(&db).await
-    })
     .await
+}
+
+#[e2e(Full, Namespace)]
+async fn unlogged_tables_keep_their_rows_through_a_major_upgrade(tenant: &Tenant) -> Result<()> {
+    tenant.lab.load_postgres(PostgresImage::V18).await?;
+    let old = tenant.publish_release("old", "17.10", PostgresImage::V17).await?;
+    let releases = [old, tenant.publish_release("new", "18.6", PostgresImage::V18).await?];
+    let plan = json!({"releases": releases, "failureTimeout": "10s"});
+    let db = tenant.provision_as(json!({"members": 1, "version": 17}), plan).await?;
+    db.execute(SCHEMA).await?;
+
+    db.edit(json!({"version": 18})).await?;
+    db.await_leader_other_than("orders-1").await?;
+    db.await_everywhere(1, "select left(current_setting('server_version'), 2)", "18").await?;
+    check_kept(&db).await
 }
 
 #[e2e(Full, Namespace)]
@@ -102,4 +107,32 @@ async fn a_handover_waits_for_unlogged_tables_and_a_crash_leaves_none_logged(ten
         Ok(())
     })
     .await
+}
+
+#[e2e(Full, Namespace)]
+async fn a_large_unlogged_table_closes_the_budget_and_a_pooled_client_sees_no_error(tenant: &Tenant) -> Result<()> {
+    let spec = json!({"members": 2, "pooler": {"instances": 1}, "storage": {"size": "2Gi"}});
+    let db = tenant.provision_as(spec, json!({"failureTimeout": "10s"})).await?;
+    db.execute("create unlogged table cache as select id, repeat('x', 1000) from generate_series(1, 130000) as id")
+        .await?;
+    until("no member may be evicted", || async {
+        ensure_eq!(tenant.get("PodDisruptionBudget", "orders").await?["spec"]["minAvailable"], 2);
+        Ok(())
+    })
+    .await?;
+
+    let (pooled, mut written) = (log_in(&db.binding().await?.pooled()).await?, 130_000);
+    let write = async {
+        loop {
+            pooled.batch_execute("insert into cache values (0)").await?;
+            written += 1;
+            tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+            if db.term().await? > 1 && answer(&pooled, UNLOGGED).await? == "cache" {
+                return anyhow::Ok(());
+            }
+        }
+    };
+    tokio::try_join!(db.operate(json!({"switchover": {}})), write)?;
+    ensure_eq!(db.value("select count(*)::text from cache").await?, written.to_string());
+    Ok(())
 }
