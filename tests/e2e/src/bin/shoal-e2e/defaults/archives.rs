@@ -232,33 +232,47 @@ async fn a_report_holds_only_its_own_database_and_no_engine_log(tenant: &Tenant)
     Ok(())
 }
 
-#[e2e(Full, EarlierRelease)]
-async fn the_last_releases_archives_go_to_their_own_namespace_and_no_later_one(tenant: &Tenant) -> Result<()> {
-    let before = async |_| {
-        tenant.publish_backed_plan(json!({}), json!({"finalBackup": false})).await?;
-        let mut uids = Vec::new();
-        for note in ["earlier-tenant", "own"] {
-            if !uids.is_empty() {
-                remake_namespace(tenant).await?;
-                tenant.patch("Plan", &tenant.own("backed"), json!({"spec": {"onExistingArchive": "Ignore"}})).await?;
-            }
-            let db = tenant.start_backed("orders", json!({})).await?;
-            db.write_and_archive(note).await?;
-            uids.push(tenant.uid("Database", "orders").await?);
-            db.delete().await?;
-        }
-        anyhow::Ok(uids)
-    };
-    let uids = before_upgrading(tenant, before).await?;
-    let (own, stranger) =
-        (ask_for_archive(tenant, "own", None).await?, ask_for_archive(tenant, "stranger", Some(&uids[0])).await?);
-    check_mentions(
-        &stranger.await_condition("Stalled=True/SourceUnusable").await?,
-        &["has no archive of orders with UID"],
-    )?;
+/// Leaves an archive of `orders` from an earlier namespace, and then one from the present one. Returns the former's UID.
+async fn archive_in_two_namespaces(tenant: &Tenant) -> Result<String> {
+    tenant.publish_backed_plan(json!({}), json!({"finalBackup": false, "onExistingArchive": "Ignore"})).await?;
+    tenant.start_backed("orders", json!({})).await?.write_and_archive("earlier-tenant").await?;
+    let earlier = tenant.uid("Database", "orders").await?;
+    remake_namespace(tenant).await?;
+    let db = tenant.start_backed("orders", json!({})).await?;
+    db.write_and_archive("own").await?;
+    db.delete().await.map(|()| earlier)
+}
+
+async fn check_only_its_own_restores(tenant: &Tenant, earlier: &str) -> Result<()> {
+    let own = ask_for_archive(tenant, "own", None).await?;
+    let stranger = ask_for_archive(tenant, "stranger", Some(earlier)).await?;
+    let refusal = stranger.await_condition("Stalled=True/SourceUnusable").await?;
+    check_mentions(&refusal, &["has no archive of orders with UID"])?;
     own.await_whole(1).await?;
     own.await_notes(Route::ReadWrite, &["own"]).await?;
-    shoal(tenant, &format!("grant {}", uids[0])).await?;
+    shoal(tenant, &format!("grant {earlier}")).await?;
     stranger.await_whole(1).await?;
     stranger.await_notes(Route::ReadWrite, &["earlier-tenant"]).await
+}
+
+#[e2e(Full, Namespace)]
+async fn an_archive_with_no_recorded_owner_goes_only_to_the_namespace_of_its_bucket(tenant: &Tenant) -> Result<()> {
+    let (earlier, store) = (archive_in_two_namespaces(tenant).await?, tenant.stored()?);
+    for bucket in tenant.buckets().await? {
+        tenant.await_condition("Bucket", &bucket, "Ready=True/Retained").await?;
+    }
+    for key in [keys(&store, "index/").await?, keys(&store, "/archive.json").await?].concat() {
+        let mut descriptor: serde_json::Map<String, Value> = serde_json::from_slice(&raw(&store, &key).await?)?;
+        for field in ["namespaceUid", "ownerTag", "keeperUid"] {
+            descriptor.remove(field).with_context(|| format!("{key} has no {field}"))?;
+        }
+        store.write_json(&key, &descriptor).await?;
+    }
+    check_only_its_own_restores(tenant, &earlier).await
+}
+
+#[e2e(Full, EarlierRelease)]
+async fn the_last_releases_archives_go_to_their_own_namespace_and_no_later_one(tenant: &Tenant) -> Result<()> {
+    let earlier = before_upgrading(tenant, async |_| archive_in_two_namespaces(tenant).await).await?;
+    check_only_its_own_restores(tenant, &earlier).await
 }
