@@ -25,7 +25,9 @@ pub(super) fn ensure(seen: &Observed, roster: &Roster, seat: &Seat, actions: &mu
     let found = seen.world.child::<Pod>(member, &name);
     // On waking, it stays until the member's own pod holds the node.
     let is_absent = member.spec.hibernate || (found.is_some() && seat.node().is_none());
-    let is_needed = is_absent && !member.spec.retiring && !is_archived(seen, roster);
+    // The members that an upgrade leaves behind are told to hibernate too, but the database has a newer copy.
+    let has_the_data = !member.spec.retiring && roster.seat(seat.name()).is_some();
+    let is_needed = is_absent && has_the_data && !is_archived(seen, roster);
     let node = is_needed.then(|| placement::node_of_local_volume(seat, seen.world)).flatten();
     match (node, found) {
         (Some(node), None) => actions.create(placeholder(member, name, node.name())),
