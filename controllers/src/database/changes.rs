@@ -45,7 +45,12 @@ pub(super) fn pool(
             && roster.formation.status.as_ref().is_some_and(|status| status.rollout.is_some())
     };
     let kept = had.filter(|had| had.agent_image == seen.agent_image || !seen.roster.as_ref().is_some_and(is_rolled));
-    let image = kept.map(|kept| kept.image.as_str()).or(seen.pooler_image).or(had.map(|had| had.image.as_str()));
+    // A pooler whose pods refuse their image takes the manager's at once.
+    let formation = seen.roster.as_ref().map(|roster| roster.formation);
+    let pooler = formation.and_then(|formation| seen.world.child::<Pooler>(formation, formation.name()));
+    let is_refused = matches!(pooler.and_then(Verdict::as_before), Some(Verdict::Stalled(note)) if note.reason == Pooler::UNSAFE_IMAGE);
+    let kept_image = kept.filter(|_| !is_refused).map(|kept| kept.image.as_str());
+    let image = kept_image.or(seen.pooler_image).or(had.map(|had| had.image.as_str()));
     let missing = || Note::new("NoPoolerImage", "the manager has no --pooler-image; have it set, or remove pooler");
     Ok(Some(Pool {
         image: image.ok_or_else(missing)?.into(),

@@ -56,17 +56,33 @@ fn a_change_of_its_settings_brings_no_new_pods() {
     assert_eq!(cluster.settle(), ["replace Formation orders", "replace Pooler orders"]);
 }
 
+fn add_ended_pod(cluster: &mut Cluster, image: &str, message: &str) {
+    let labels = json!({"shoal.dev/database": NAME, "shoal.dev/role": "pooler"});
+    let annotations = json!({"shoal.dev/made-from": format!("image {image}; agent agent:1")});
+    let ended = json!({"terminated": {"exitCode": 1, "message": message}});
+    let container =
+        json!({"name": "pooler", "image": image, "imageID": "", "ready": false, "restartCount": 1, "lastState": ended});
+    let metadata = json!({"name": "pool", "namespace": SPACE, "labels": labels, "annotations": annotations});
+    cluster.add::<Pod>(json!({"metadata": metadata, "status": {"containerStatuses": [container]}}));
+}
+
 #[test]
 fn a_pod_that_refuses_the_poolers_image_stalls_it() {
     for (image, reason) in [("pooler:1", Pooler::UNSAFE_IMAGE), ("replaced:1", "Starting")] {
         let mut cluster = Cluster::new(json!({"pooler": {}})).founded();
-        let labels = json!({"shoal.dev/database": NAME, "shoal.dev/role": "pooler"});
-        let annotations = json!({"shoal.dev/made-from": format!("image {image}; agent agent:1")});
-        let ended = json!({"terminated": {"exitCode": 1, "message": "UnsafePoolerImage: it is too old"}});
-        let container = json!({"name": "pooler", "image": image, "imageID": "", "ready": false, "restartCount": 1, "lastState": ended});
-        let metadata = json!({"name": "pool", "namespace": SPACE, "labels": labels, "annotations": annotations});
-        cluster.add::<Pod>(json!({"metadata": metadata, "status": {"containerStatuses": [container]}}));
+        add_ended_pod(&mut cluster, image, "UnsafePoolerImage: it is too old");
         cluster.settle();
         assert_eq!(cluster.ready::<Pooler>(NAME).reason, reason);
+    }
+}
+
+#[test]
+fn only_a_pooler_that_refuses_its_image_takes_the_managers_without_a_rollout() {
+    for (message, wanted) in [("UnsafePoolerImage: it is too old", "pooler:1"), ("another failure", "old:1")] {
+        let mut cluster = Cluster::new(json!({"pooler": {}})).founded();
+        cluster.patch::<shoal_api::Formation>(NAME, json!({"spec": {"pool": {"image": "old:1"}}}));
+        add_ended_pod(&mut cluster, "old:1", message);
+        cluster.settle();
+        assert_eq!(cluster.get::<Pooler>(NAME).spec.pool.image, wanted);
     }
 }
