@@ -10,8 +10,9 @@ use super::{Agent, CopyState, Disk, Manner, Mode, Order, Published, Seen, Setbac
 /// would be left with a read-only session, and it keeps its address, so that connections are refused and not dropped.
 pub(super) const ROUTING_LAG: Duration = Duration::from_secs(2);
 
-/// How long a replica that is told to sleep goes on receiving, so as to get the leader's last record.
-const LAST_RECORDS: Duration = Duration::from_secs(10);
+/// How long a replica that is told to sleep goes on receiving, so as to get the leader's last record. PostgreSQL's
+/// leader first sends the rows of its unlogged tables.
+const LAST_RECORDS: Duration = Duration::from_secs(600);
 
 /// Why a volume can have no part in the published Leadership.
 #[derive(Clone, Copy, Debug, PartialEq)]
