@@ -1,10 +1,11 @@
 //! A model of PostgreSQL: it writes, streams, flushes, replays, and acknowledges by the quorum that is in force.
+//! The [model of Valkey](asynchronous) shares its connections.
 
 use shoal_agent::protocol::{Leader, Link, Mode, Replica, Upstream, View};
 use shoal_api::{CopyId, Quorum, Term};
 
 use crate::{
-    Sabotage,
+    Sabotage, asynchronous,
     env::{Env, Millis, note},
     ledger::Ledger,
     network::Network,
@@ -127,14 +128,17 @@ pub(crate) fn observe(site: &Site, env: &Env) -> View {
 
 pub(crate) fn turn(sites: &mut [Site], me: usize, net: &Network, ledger: &mut Ledger, env: &mut Env) {
     let Some(engine) = sites[me].engine.as_mut().filter(|engine| engine.runs(env.now)) else { return };
-    if engine.leading.is_some() {
-        hang_up_on_the_dead(sites, me, net, env);
-        return lead(&mut sites[me], ledger, env);
-    }
+    let is_leading = engine.leading.is_some();
     if engine.source.take_if(|(_, until)| env.now >= *until).is_some() {
         engine.stream = None;
     }
-    if engine.stream.is_none() {
+    let is_connected = engine.stream.is_some();
+    sites[me].data.iter_mut().for_each(|data| asynchronous::save_now_and_then(data, env));
+    if is_leading {
+        hang_up_on_the_dead(sites, me, net, env);
+        return if env.model.is_asynchronous() { asynchronous::lead } else { lead }(&mut sites[me], ledger, env);
+    }
+    if !is_connected {
         connect(sites, me, net, env);
     }
     receive(sites, me, net, env);
@@ -214,11 +218,16 @@ fn connect(sites: &mut [Site], me: usize, net: &Network, env: &mut Env) -> Optio
     let has_slot = theirs.slots.iter().any(|(term, copy)| *term == leading.term && *copy == source.copy)
         && leading.senders.iter().all(|sender| sender.link.copy != source.copy);
     let fits = continues(&theirs.log, &data.log) && data.log.len() >= theirs.oldest;
-    if !has_slot || !fits || data.replayed < data.log.len() || env.dawdles() {
+    let is_asynchronous = env.model.is_asynchronous();
+    if !has_slot || !(is_asynchronous || fits) || data.replayed < data.log.len() || env.dawdles() {
         return None;
     }
+    if is_asynchronous && (!fits || data.crashed || data.log.is_empty()) {
+        asynchronous::synchronise(data, theirs);
+    }
     let (serial, heard_at) = (env.serial(), env.now);
-    let link = Link { copy: source.copy.clone(), flushed: data.flushed as u64, applied: data.replayed as u64 };
+    let flushed = if asynchronous::is_relayed(leading, &source.copy, env) { 0 } else { data.flushed as u64 };
+    let link = Link { copy: source.copy.clone(), flushed, applied: data.replayed as u64 };
     leading.senders.push(Sender { serial, replica: me, heard_at, link });
     engine.stream = Some(Stream { serial, leader, heard_at });
     data.last_source = Some(source.clone());
@@ -237,6 +246,9 @@ fn receive(sites: &mut [Site], me: usize, net: &Network, env: &mut Env) -> Optio
     let awake = upstream.engine.as_ref().is_none_or(|engine| engine.runs(now));
     let hears = awake && net.carries(upstream.node, replica.node, now);
     let leading = upstream.engine.as_mut().and_then(|engine| engine.leading.as_mut());
+    let own = engine.source.as_ref().map(|(source, _)| &source.copy);
+    let is_relayed =
+        leading.as_deref().zip(own).is_some_and(|(leading, own)| asynchronous::is_relayed(leading, own, env));
     let sender = leading.and_then(|leading| leading.senders.iter_mut().find(|sender| sender.serial == stream.serial));
     let theirs = upstream.data.as_ref().filter(|theirs| data.log.len() >= theirs.oldest);
     let ends = sender.zip(theirs);
@@ -247,7 +259,8 @@ fn receive(sites: &mut [Site], me: usize, net: &Network, env: &mut Env) -> Optio
     }
     let (sender, theirs) = ends?;
     if awake && net.carries(replica.node, upstream.node, now) {
-        (sender.link.flushed, sender.link.applied, sender.heard_at) = (data.flushed as u64, data.replayed as u64, now);
+        let flushed = if is_relayed { 0 } else { data.flushed as u64 };
+        (sender.link.flushed, sender.link.applied, sender.heard_at) = (flushed, data.replayed as u64, now);
     }
     if hears {
         engine.stream = Some(Stream { heard_at: now, ..stream });

@@ -5,7 +5,7 @@ use std::{fmt, time::Duration};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 use shoal_api::Time;
 
-use crate::{Fault, Sabotage, weather::Weather};
+use crate::{Fault, Model, Sabotage, weather::Weather};
 
 /// A moment since the schedule began, or a length of time.
 pub(crate) type Millis = u64;
@@ -52,6 +52,7 @@ pub(crate) struct Env {
     pub(crate) weather: Weather,
     /// Whether faults are being injected.
     pub(crate) stormy: bool,
+    pub(crate) model: Model,
     pub(crate) sabotage: Option<Sabotage>,
     pub(crate) failure_timeout: Millis,
     /// Whether anything has happened in this tick. Time passes in longer strides while nothing does.
@@ -76,12 +77,13 @@ macro_rules! note {
 pub(crate) use note;
 
 impl Env {
-    pub(crate) fn new(seed: u64, sabotage: Option<Sabotage>, traced: bool) -> Self {
+    pub(crate) fn new(seed: u64, model: Model, sabotage: Option<Sabotage>, traced: bool) -> Self {
         Self {
             now: 0,
             dice: Xoshiro256PlusPlus::seed_from_u64(seed),
             weather: Weather::default(),
             stormy: false,
+            model,
             sabotage,
             failure_timeout: 1000,
             busy: false,

@@ -1,5 +1,7 @@
 //! What it means for the database to have reached its spec, judged from the model and not from statuses alone.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::{
     core::v1::{PersistentVolumeClaim, Pod},
     discovery::v1::EndpointSlice,
@@ -9,6 +11,8 @@ use shoal_controllers::meta::Meta;
 
 use crate::{
     api::{describe, stamp},
+    cluster::{is_cordoned, node_name},
+    network::NODES,
     schedule::Simulation,
     site::{Site, continues},
     tenant::DATABASE,
@@ -27,18 +31,32 @@ impl Simulation {
     pub(crate) fn reached_spec(&self) -> Result<(), String> {
         let (api, wanted) = (&self.api, usize::from(self.tenant.members));
         let database = api.get::<Database>(DATABASE).ok_or("there is no Database")?;
-        let healthy = database.holding(READY).is_some_and(|ready| ready.reason == "Healthy");
+        let members: Vec<&Site> = self.sites.iter().filter(|site| site.sandbox.is_some() && !self.net.is_lost(site.node)).collect();
+        let nodes: BTreeSet<usize> = members.iter().map(|site| site.node).collect();
+        let is_free = |node: usize| {
+            !nodes.contains(&node) && !self.net.is_lost(node) && api.get(node_name(node)).is_some_and(|node| !is_cordoned(node))
+        };
+        let must_share = nodes.len() < wanted && !(0..NODES).any(is_free);
+        let reason = if must_share { "SharedNode" } else { "Healthy" };
+        let healthy = database.holding(READY).is_some_and(|ready| ready.reason == reason);
         let ready = database.condition(READY).map(|ready| format!("{}: {}", ready.reason, ready.message));
         require!(healthy, "the Database is {}", ready.unwrap_or_default());
 
         let register = api.register().ok_or("there is no register")?;
-        let least = usize::from(self.tenant.durability() == Durability::Strict && wanted > 1);
-        let quorum = (register.quorum.voters.len(), usize::from(register.quorum.acks));
-        let at_rest = register.next.is_none() && register.hand_over_to.is_none();
-        require!(at_rest && quorum == (wanted, least.max(wanted / 2)), "the register is at {}", describe(register));
-
         let holder = |copy| self.sites.iter().find(|site| site.holding(copy).is_some());
         let voters: Vec<&Site> = register.quorum.voters.iter().filter_map(holder).collect();
+        let least = usize::from(self.tenant.durability() == Durability::Strict && wanted > 1);
+        let acks = least.max(voters.len() / 2).min(if self.env.model.is_asynchronous() { 1 } else { wanted });
+        // No node has so many voters that a commit could be on it alone.
+        let has_its_votes = |node: &usize| {
+            let count = |sites: &[&Site]| sites.iter().filter(|site| site.node == *node).count();
+            count(&voters) == if nodes.len() > 1 { count(&members).min(acks) } else { wanted }
+        };
+        let quorum = (register.quorum.voters.len(), usize::from(register.quorum.acks));
+        let at_rest = register.next.is_none() && register.hand_over_to.is_none();
+        let is_right = quorum == (voters.len(), acks) && nodes.iter().all(has_its_votes);
+        require!(at_rest && is_right, "the register is at {}", describe(register));
+
         let leader = register.leader.as_ref().and_then(holder).filter(|site| site.leads() == Some(register.term));
         let leader = leader.ok_or("the named leader does not lead")?;
         let serving = |site: &&&Site| {
@@ -46,7 +64,7 @@ impl Simulation {
                 .as_ref()
                 .is_some_and(|engine| engine.open && (engine.stream.is_some() || site.leads().is_some()))
         };
-        require!(voters.iter().filter(serving).count() == wanted, "not every voter serves");
+        require!(members.iter().filter(serving).count() == wanted, "not every member serves");
         let holds_all = leader.data.as_ref().is_some_and(|data| continues(&data.log, &self.ledger.acknowledged));
         require!(holds_all, "the leader lacks an acknowledged commit");
         require!(self.env.now < self.ledger.acknowledged_at + 2000, "no commit is acknowledged");
@@ -65,7 +83,7 @@ impl Simulation {
         };
         require!(claims().all(is_of_class), "a claim has the wrong class");
         require!(
-            voters.iter().all(|site| site.started.value == self.tenant.setting),
+            members.iter().all(|site| site.started.value == self.tenant.setting),
             "an engine has the wrong setting"
         );
         // The model keeps no pod's containers.
@@ -73,7 +91,7 @@ impl Simulation {
         let has_memory = |pod: &Pod| pod.annotation("shoal.dev/made-from").is_some_and(|mark| mark.contains(&memory));
         require!(api.all::<Pod>().filter(|pod| !pod.is_deleting()).all(has_memory), "a pod has the wrong memory");
 
-        let replicas: Vec<&Site> = voters.into_iter().filter(|site| site.leads().is_none() || wanted == 1).collect();
+        let replicas: Vec<&Site> = members.into_iter().filter(|site| site.leads().is_none() || wanted == 1).collect();
         self.routes(&names::read_write_service(DATABASE), &[leader], register.term.0)?;
         self.routes(&names::read_only_service(DATABASE), &replicas, register.term.0)?;
 

@@ -8,6 +8,7 @@
 //! A new kind takes one line in `api/kinds.rs`.
 
 mod api;
+mod asynchronous;
 mod cluster;
 mod engine;
 mod env;
@@ -30,6 +31,6 @@ mod weather;
 
 pub use env::{Breach, Violation};
 pub use sabotage::Sabotage;
-pub use schedule::{Run, Schedule};
+pub use schedule::{Model, Run, Schedule};
 pub use search::{Findings, search};
 pub use weather::Fault;

@@ -76,7 +76,7 @@ impl Process {
             disk.register = disk.register.map(|_| served.clone());
         }
         note!(env, "{}: the agent starts", site.member);
-        let agent = Agent::new(&site.member, entropy);
+        let agent = if env.model.is_asynchronous() { Agent::asynchronous } else { Agent::new }(&site.member, entropy);
         Self {
             agent,
             disk,

@@ -33,6 +33,16 @@ pub enum Sabotage {
     NoWaitForNextVoters,
     /// A confirmation is taken to answer whichever revision is current.
     ConfirmationNamesNoRevision,
+    /// The controllers take an asynchronous engine for PostgreSQL, and so count on a majority's acknowledgements.
+    MajorityIsAssumed,
+    /// `WAIT` counts a replica that has no vote.
+    NonVoterConfirms,
+    /// A server that has crashed votes as if it had lost nothing.
+    CrashedVoteCounts,
+    /// The register does not say what its leader voted with.
+    LeadsWithLessThanItsVote,
+    /// A deposed leader's server is ended, and its memory with it.
+    DeposedLeaderIsKilled,
 }
 
 impl Sabotage {

@@ -5,6 +5,7 @@ use shoal_api::{Conditioned, CopyId, Database, READY};
 use crate::{
     Breach, Fault, Sabotage, Violation,
     api::Api,
+    asynchronous::excuses::Excuses,
     cluster::Cluster,
     engine,
     env::{Env, Millis, note},
@@ -27,11 +28,31 @@ const QUIET: Millis = REPLACE_AFTER + 1000;
 /// How long the database has to settle.
 const CALM: Millis = 180_000;
 
+/// The engine that is simulated.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Model {
+    /// PostgreSQL.
+    #[default]
+    Synchronous,
+    /// Valkey with an append-only file. A crash loses the latest writes.
+    Persistent,
+    /// Valkey as a cache. A crash loses everything.
+    Cache,
+}
+
+impl Model {
+    pub(crate) fn is_asynchronous(self) -> bool {
+        self != Self::Synchronous
+    }
+}
+
 /// Everything that fixes a run.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Schedule {
     /// The source of every choice.
     pub seed: u64,
+    /// The engine.
+    pub model: Model,
     /// The rule to take out.
     pub sabotage: Option<Sabotage>,
     /// The only faults to inject. Left empty, the seed chooses.
@@ -67,6 +88,7 @@ pub(crate) struct Simulation {
     pub(crate) ledger: Ledger,
     /// The copies that faults have erased.
     pub(crate) destroyed: Vec<CopyId>,
+    excuses: Excuses,
     cluster: Cluster,
     stragglers: Vec<Straggler>,
     /// The manager that holds the lease.
@@ -96,7 +118,7 @@ impl Schedule {
 
 impl Simulation {
     fn new(schedule: &Schedule, traced: bool) -> Self {
-        let (mut env, mut api) = (Env::new(schedule.seed, schedule.sabotage, traced), Api::new());
+        let (mut env, mut api) = (Env::new(schedule.seed, schedule.model, schedule.sabotage, traced), Api::new());
         env.weather = Weather::draw(schedule.focus, &mut env);
         env.failure_timeout = env.pick(&[500, 500, 1000, 2000]).unwrap_or_default();
         let two_managers = env.weather.events.contains(&Fault::TwoManagers) || env.one_in(3);
@@ -108,6 +130,7 @@ impl Simulation {
             sites: Vec::new(),
             ledger: Ledger::default(),
             destroyed: Vec::new(),
+            excuses: Excuses::default(),
             stragglers: Vec::new(),
             elected: 0,
             struck: Vec::new(),
@@ -201,23 +224,33 @@ impl Simulation {
     /// controller that had yet to hear of it can lower `acks` or add the erased copy. Only a person can then go on.
     /// So it is when the register was deleted, and a member that might remember a later one is on a lost node,
     /// or so many were cloned again meanwhile that none can vouch for the last leader.
+    /// On an asynchronous engine, a voter that has crashed is as good as erased while another is on a lost node.
     fn is_beyond_the_promise(&self) -> bool {
+        let has_crashed =
+            |voter: &CopyId| self.sites.iter().any(|site| site.holding(voter).is_some_and(|data| data.crashed));
+        let is_lost = |voter: &CopyId| self.destroyed.contains(voter) || has_crashed(voter);
         let one_is_mute = self.sites.iter().any(|site| !site.claim.is_empty() && self.net.is_lost(site.node));
         self.api.register().map_or(one_is_mute, |register| {
             let last = register.leader.as_ref().or_else(|| register.election.as_ref()?.previous.as_ref());
             let is_recloned = |voter| last.is_none() && self.sites.iter().all(|site| site.holding(voter).is_none());
             let voters = register.quorum.voters.iter();
-            let erased = voters.filter(|voter| self.destroyed.contains(voter) || is_recloned(*voter)).count();
-            erased > register.quorum.acks.into() && last.is_none_or(|leader| self.destroyed.contains(leader))
+            let erased = voters.filter(|voter| is_lost(voter) || is_recloned(*voter)).count();
+            let is_gone = |voter| self.sites.iter().all(|site| site.holding(voter).is_none());
+            erased > register.quorum.acks.into()
+                && last.is_none_or(is_lost)
+                && register.quorum.voters.iter().any(is_gone)
         })
     }
 
     /// Gives everything a turn, checks the promises, and moves the clock on.
     fn tick(&mut self) {
-        let Self { env, api, net, managers, sites, ledger, stragglers, elected, .. } = self;
+        let Self { env, api, net, managers, sites, ledger, stragglers, elected, excuses, .. } = self;
         self.cluster.turn(sites, net, api, env);
         let first = env.index(0, sites.len());
         for index in (first..sites.len()).chain(0..first) {
+            if env.model.is_asynchronous() {
+                excuses.apply(&mut ledger.acknowledged, sites, api.register(), env);
+            }
             engine::turn(sites, index, net, ledger, env);
             stragglers.extend(process::turn(sites, index, net, api, env));
             ledger::check_one_leader(sites, env);
@@ -238,7 +271,7 @@ impl Simulation {
         }
         // A run that is to show harm does not end at the mere risk of it.
         let ends_at_risk = env.sabotage.is_none_or(|rule| rule.breaches().contains(&Breach::ThinlyHeld));
-        if let Some(register) = api.register().filter(|_| ends_at_risk) {
+        if let Some(register) = api.register().filter(|_| ends_at_risk && !env.model.is_asynchronous()) {
             ledger.check_spread(sites, register, env);
         }
         env.now += if std::mem::take(&mut env.busy) { BUSY_TICK } else { IDLE_TICK };

@@ -6,6 +6,7 @@ use shoal_agent::protocol::{Disk, Upstream};
 use shoal_api::{CopyId, Position, Term};
 
 use crate::{
+    asynchronous,
     engine::{Engine, Source},
     env::{Env, Millis},
     network::Network,
@@ -34,6 +35,12 @@ pub(crate) struct Data {
     pub(crate) slots: Vec<(Term, CopyId)>,
     /// Left by an initialisation, clone or rewind that did not finish.
     pub(crate) torn: bool,
+    /// For an asynchronous engine: how much of the log is sure to outlive the server.
+    pub(crate) saved: usize,
+    /// Its server has lost its memory, and has neither led nor taken a leader's data since.
+    pub(crate) crashed: bool,
+    /// That was no fault's doing.
+    pub(crate) is_loss_needless: bool,
     /// Whom it last received from. Only sabotage reads this.
     pub(crate) last_source: Option<Source>,
 }
@@ -99,6 +106,10 @@ impl Site {
     /// Ends the engine. What it had not flushed may or may not have reached the kernel.
     pub(crate) fn kill_engine(&mut self, env: &mut Env) {
         if let (Some(_), Some(data)) = (self.engine.take(), &mut self.data) {
+            if env.model.is_asynchronous() {
+                data.is_loss_needless = false;
+                return asynchronous::crash(data, env);
+            }
             data.truncate(env.index(data.flushed, data.log.len()));
             data.replayed = env.index(data.replayed.saturating_sub(8), data.replayed);
         }

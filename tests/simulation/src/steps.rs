@@ -4,7 +4,7 @@ use shoal_agent::protocol::{Manner, Outcome, Relation, Step, Upstream};
 use shoal_api::{CopyId, Position, Quorum, Term};
 
 use crate::{
-    Sabotage,
+    Sabotage, asynchronous,
     engine::{Engine, Leading, Source},
     env::{Env, Millis},
     network::Network,
@@ -21,10 +21,10 @@ pub(crate) struct Task {
 }
 
 /// `None` while the step goes on.
-type Progress = Result<Option<Outcome>, &'static str>;
+pub(crate) type Progress = Result<Option<Outcome>, &'static str>;
 
-const DONE: Progress = Ok(Some(Outcome::Done));
-const NOT_RUNNING: &str = "the server is not running";
+pub(crate) const DONE: Progress = Ok(Some(Outcome::Done));
+pub(crate) const NOT_RUNNING: &str = "the server is not running";
 
 impl Task {
     pub(crate) fn new(step: Step, env: &mut Env) -> Self {
@@ -39,6 +39,7 @@ impl Task {
         let midway = self.midway;
         let progress = match &self.step {
             Step::Survey { upstream, copy } => self.survey(sites, me, *upstream, copy.as_ref(), net, env),
+            step if env.model.is_asynchronous() => asynchronous::steps::perform(step, self.began, &mut sites[me], env),
             Step::Clone { upstream, copy } | Step::Rewind { upstream, copy } => {
                 let (upstream, copy) = (*upstream, copy.clone());
                 self.copy(sites, me, upstream, &copy, net, env)
@@ -170,6 +171,7 @@ impl Task {
         let theirs = sites[leader].data.as_ref().ok_or(NOT_RUNNING)?;
         let relation = match copy.and(sites[me].data.as_ref()).map(Data::end) {
             None => Relation::Clone,
+            Some(_) if env.model.is_asynchronous() => Relation::Follow,
             Some(end) => {
                 // Like the real one, it goes by timelines and offsets, and never compares records.
                 let at = end.offset as usize;
@@ -225,7 +227,7 @@ fn torn(env: &mut Env) -> Option<Data> {
     env.one_in(2).then(|| Data { torn: true, ..Data::default() })
 }
 
-fn leading(term: Term, quorum: &Quorum, env: &mut Env) -> Leading {
+pub(crate) fn leading(term: Term, quorum: &Quorum, env: &mut Env) -> Leading {
     Leading { term, told: quorum.clone(), in_force: quorum.clone(), due: env.after(80), ..Leading::default() }
 }
 

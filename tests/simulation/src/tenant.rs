@@ -11,6 +11,7 @@ use shoal_api::{
 use shoal_controllers::meta::Meta;
 
 use crate::{
+    Sabotage,
     api::Api,
     env::{Env, Millis, note},
     settings,
@@ -50,15 +51,10 @@ fn span(millis: Millis) -> Option<Span> {
 impl Tenant {
     pub(crate) fn arrive(members: Option<u8>, api: &mut Api, env: &mut Env) -> Self {
         for name in RELEASES {
-            let (Ok(version), extensions, preload) = ("17.10".parse(), Vec::new(), Vec::new());
-            let spec = ReleaseSpec {
-                engine: Engine::PostgreSQL,
-                version,
-                image: name.into(),
-                agent_image: None,
-                extensions,
-                preload,
-            };
+            let is_valkey = env.model.is_asynchronous() && !env.without(Sabotage::MajorityIsAssumed);
+            let (engine, version) = if is_valkey { (Engine::Valkey, "9.1.0") } else { (Engine::PostgreSQL, "17.10") };
+            let (Ok(version), extensions, preload) = (version.parse(), Vec::new(), Vec::new());
+            let spec = ReleaseSpec { engine, version, image: name.into(), agent_image: None, extensions, preload };
             api.create(Release { metadata: global(name), spec }, env);
         }
         for (name, durability) in PLANS {

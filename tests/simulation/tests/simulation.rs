@@ -4,10 +4,13 @@
 
 use std::{env, ops::Range};
 
-use shoal_simulation::{Fault, Fault::*, Findings, Sabotage, Schedule, search};
+use shoal_simulation::{Fault, Fault::*, Findings, Model, Sabotage, Schedule, search};
 
 const QUICK_SEEDS: Range<u64> = 0..500;
 const ALL_SEEDS: Range<u64> = 0..10_000;
+/// For each of its two modes.
+const QUICK_VALKEY_SEEDS: Range<u64> = 0..100;
+const ALL_VALKEY_SEEDS: Range<u64> = 0..1500;
 
 fn number(text: &str) -> u64 {
     text.parse().unwrap_or_else(|_| panic!("{text} is not a number"))
@@ -15,28 +18,46 @@ fn number(text: &str) -> u64 {
 
 #[test]
 fn every_schedule_keeps_the_promises() {
+    run_chosen_seeds(Model::Synchronous, QUICK_SEEDS);
+}
+
+#[test]
+fn persistent_valkey_keeps_what_wait_confirmed() {
+    run_chosen_seeds(Model::Persistent, QUICK_VALKEY_SEEDS);
+}
+
+#[test]
+fn a_valkey_cache_keeps_what_wait_confirmed() {
+    run_chosen_seeds(Model::Cache, QUICK_VALKEY_SEEDS);
+}
+
+fn run_chosen_seeds(model: Model, usual: Range<u64>) {
     if let Ok(seed) = env::var("SHOAL_SEED") {
-        let run = Schedule { seed: number(&seed), ..Schedule::default() }.run(true);
+        let run = Schedule { seed: number(&seed), model, ..Schedule::default() }.run(true);
         println!("{}", run.trace.join("\n"));
         return assert_eq!(run.violation, None);
     }
     match env::var("SHOAL_SEEDS") {
         Ok(range) => {
             let (from, to) = range.split_once("..").expect("SHOAL_SEEDS is FROM..TO");
-            keep_the_promises(number(from)..number(to));
+            keep_the_promises(model, number(from)..number(to));
         }
-        Err(_) => assert_eventful(&keep_the_promises(QUICK_SEEDS)),
+        Err(_) => assert_eventful(&keep_the_promises(model, usual)),
     }
 }
 
 #[test]
 #[ignore = "cargo lab test --all runs it"]
 fn ten_thousand_schedules_keep_the_promises() {
-    assert_eventful(&keep_the_promises(ALL_SEEDS));
+    assert_eventful(&keep_the_promises(Model::Synchronous, ALL_SEEDS));
+    for model in [Model::Persistent, Model::Cache] {
+        assert_eventful(&keep_the_promises(model, ALL_VALKEY_SEEDS));
+    }
 }
 
-fn keep_the_promises(seeds: Range<u64>) -> Findings {
-    let found = search(Schedule::default(), seeds, 20);
+fn keep_the_promises(model: Model, seeds: Range<u64>) -> Findings {
+    let pattern = Schedule { model, ..Schedule::default() };
+    let found = search(pattern, seeds, 20);
     println!(
         "{} schedules: {} faults, {} elections, {} commits, {} recoveries",
         found.schedules,
@@ -46,10 +67,15 @@ fn keep_the_promises(seeds: Range<u64>) -> Findings {
         found.recoveries,
     );
     if let Some((&seed, _)) = found.failures.first_key_value() {
-        let trace = Schedule { seed, ..Schedule::default() }.run(true).trace;
+        let trace = Schedule { seed, ..pattern }.run(true).trace;
         println!("The end of seed {seed}:\n{}", trace[trace.len().saturating_sub(60)..].join("\n"));
         found.failures.iter().for_each(|(seed, violation)| println!("seed {seed}: {violation}"));
-        panic!("replay with: SHOAL_SEED={seed} cargo test --test simulation every_schedule -- --nocapture");
+        let test = match model {
+            Model::Synchronous => "every_schedule",
+            Model::Persistent => "persistent_valkey",
+            Model::Cache => "a_valkey_cache",
+        };
+        panic!("replay with: SHOAL_SEED={seed} cargo test --test simulation {test} -- --nocapture");
     }
     found
 }
@@ -105,8 +131,8 @@ fn a_seed_replays_exactly() {
 /// The schedule of this seed fails without the rule, and is sound with it. `focus` makes such seeds easier to find.
 ///
 /// A change to the protocol or the model can change what a seed does. The test then fails, and names another seed.
-fn is_needed(sabotage: Sabotage, seed: u64, members: u8, focus: &'static [Fault]) {
-    let pattern = Schedule { seed, sabotage: Some(sabotage), focus, members: Some(members) };
+fn is_needed(model: Model, sabotage: Sabotage, seed: u64, members: u8, focus: &'static [Fault]) {
+    let pattern = Schedule { seed, model, sabotage: Some(sabotage), focus, members: Some(members) };
     let Some(violation) = search(pattern, seed..seed + 1, 1).failures.remove(&seed) else {
         let other =
             search(pattern, ALL_SEEDS, 1).failures.into_keys().next().expect("no schedule fails without the rule");
@@ -117,10 +143,10 @@ fn is_needed(sabotage: Sabotage, seed: u64, members: u8, focus: &'static [Fault]
 }
 
 macro_rules! rules {
-    ($($test:ident: $sabotage:ident, seed $seed:literal, members $members:literal, $focus:expr;)+) => {$(
+    ($model:ident: $($test:ident: $sabotage:ident, seed $seed:literal, members $members:literal, $focus:expr;)+) => {$(
         #[test]
         fn $test() {
-            is_needed(Sabotage::$sabotage, $seed, $members, &$focus);
+            is_needed(Model::$model, Sabotage::$sabotage, $seed, $members, &$focus);
         }
     )+};
 }
@@ -129,6 +155,16 @@ mod rule {
     use super::*;
 
     rules! {
+        Cache:
+        wait_1_needs_an_election_of_all_replicas: MajorityIsAssumed, seed 0, members 4, [Partition];
+        wait_counts_only_voters: NonVoterConfirms, seed 0, members 2, [Scale, Isolation, SlowLink, StaleCache];
+        a_crashed_servers_vote_proves_nothing: CrashedVoteCounts, seed 0, members 3, [EngineCrash, AgentFreeze];
+        a_server_that_crashes_after_voting_does_not_lead: LeadsWithLessThanItsVote, seed 0, members 3, [EngineCrash];
+        a_deposed_leader_keeps_its_memory: DeposedLeaderIsKilled, seed 0, members 2, [Partition, EngineCrash];
+    }
+
+    rules! {
+        Synchronous:
         a_wiped_disk_is_a_new_copy: WipedDiskKeepsItsName, seed 14, members 3, [Isolation, Wipe, StaleRead];
         a_rewound_copy_votes_only_once_consistent: RewoundCopyVotesAtOnce, seed 0, members 3, [EngineCrash, Isolation, PowerCut];
         the_register_outlives_a_restart: RegisterForgotten, seed 58, members 3, [Isolation, AgentCrash, StaleRead];

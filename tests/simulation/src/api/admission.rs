@@ -43,6 +43,9 @@ fn register(old: &LeadershipSpec, new: &mut LeadershipSpec, env: &mut Env) {
     {
         new.quorum = next;
     }
+    if env.without(Sabotage::LeadsWithLessThanItsVote) {
+        new.election.iter_mut().for_each(|election| election.position = None);
+    }
     note!(env, "register: {}", describe(new));
     let rises = new.term >= old.term && new.revision > old.revision;
     let one_leader = new.term > old.term || old.leader.is_none() || new.leader == old.leader;
