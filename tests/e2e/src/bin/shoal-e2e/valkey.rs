@@ -76,7 +76,7 @@ async fn no_login_can_reconfigure(db: &Db) -> Result<()> {
         }
         let script = format!("redis.call('ACL','SETUSER','{who}','off')");
         ensure!(command::<()>(&session, &format!("EVAL {script} 0")).await.is_err(), "{who} may do that in a script");
-        ensure_eq!(command::<String>(&login.redis(Route::ReadWrite).await?, "ACL WHOAMI").await?, *who);
+        ensure_eq!(command::<u64>(&login.redis(Route::ReadWrite).await?, "ZCARD notes").await?, 1);
     }
     Ok(())
 }
