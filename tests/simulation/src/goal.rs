@@ -31,10 +31,13 @@ impl Simulation {
     pub(crate) fn reached_spec(&self) -> Result<(), String> {
         let (api, wanted) = (&self.api, usize::from(self.tenant.members));
         let database = api.get::<Database>(DATABASE).ok_or("there is no Database")?;
-        let members: Vec<&Site> = self.sites.iter().filter(|site| site.sandbox.is_some() && !self.net.is_lost(site.node)).collect();
+        let members: Vec<&Site> =
+            self.sites.iter().filter(|site| site.sandbox.is_some() && !self.net.is_lost(site.node)).collect();
         let nodes: BTreeSet<usize> = members.iter().map(|site| site.node).collect();
         let is_free = |node: usize| {
-            !nodes.contains(&node) && !self.net.is_lost(node) && api.get(node_name(node)).is_some_and(|node| !is_cordoned(node))
+            !nodes.contains(&node)
+                && !self.net.is_lost(node)
+                && api.get(node_name(node)).is_some_and(|node| !is_cordoned(node))
         };
         let must_share = nodes.len() < wanted && !(0..NODES).any(is_free);
         let reason = if must_share { "SharedNode" } else { "Healthy" };

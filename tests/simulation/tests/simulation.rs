@@ -156,10 +156,10 @@ mod rule {
 
     rules! {
         Cache:
-        wait_1_needs_an_election_of_all_replicas: MajorityIsAssumed, seed 0, members 4, [Partition];
-        wait_counts_only_voters: NonVoterConfirms, seed 0, members 2, [Scale, Isolation, SlowLink, StaleCache];
-        a_crashed_servers_vote_proves_nothing: CrashedVoteCounts, seed 0, members 3, [EngineCrash, AgentFreeze];
-        a_server_that_crashes_after_voting_does_not_lead: LeadsWithLessThanItsVote, seed 0, members 3, [EngineCrash];
+        wait_1_needs_an_election_of_all_replicas: MajorityIsAssumed, seed 28, members 4, [Partition];
+        wait_counts_only_voters: NonVoterConfirms, seed 245, members 2, [Scale, Isolation, SlowLink, StaleCache];
+        a_crashed_servers_vote_proves_nothing: CrashedVoteCounts, seed 4, members 3, [EngineCrash, AgentFreeze];
+        a_server_that_crashes_after_voting_does_not_lead: LeadsWithLessThanItsVote, seed 10, members 3, [EngineCrash];
         a_deposed_leader_keeps_its_memory: DeposedLeaderIsKilled, seed 0, members 2, [Partition, EngineCrash];
     }
 
@@ -174,7 +174,7 @@ mod rule {
         the_position_is_durable: PositionNotSynced, seed 424, members 3, [SlowDisk, PowerCut];
         the_log_term_is_that_of_the_last_record: TermOfLastUpstream, seed 401, members 3, [SlowLink, EngineCrash, Isolation];
         the_timeline_is_the_term: TimelineIsNotTerm, seed 551, members 3, [EngineCrash, SlowLink];
-        a_voter_is_recorded_before_the_engine_counts_it: EngineToldFirst, seed 38, members 3, [Scale, Isolation, SlowLink];
+        a_voter_is_recorded_before_the_engine_counts_it: EngineToldFirst, seed 62, members 3, [Scale, Isolation, SlowLink];
         a_stricter_quorum_goes_through_next: NextRecordedAtOnce, seed 254, members 3, [Scale, Isolation, SlowLink];
         the_next_voters_hold_the_log_before_they_are_recorded: NoWaitForNextVoters, seed 1065, members 3, [Scale, PowerCut, SlowLink];
         a_removed_sender_is_ended: RemovedSenderLivesOn, seed 275, members 5, [Scale, SlowLink, PowerCut, Slowness];
