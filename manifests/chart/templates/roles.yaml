@@ -48,6 +48,8 @@ rules:
   - {apiGroups: [shoal.dev], resources: [{{ $asked }}, {{ $made }}, {{ $fleet }}], verbs: {{ $read }}}
   - {apiGroups: [shoal.dev], resources: [chartservices, objectstores, plans, releases], verbs: {{ $write }}}
   - {apiGroups: [shoal.dev], resources: [buckets], verbs: [delete]}
+  # Archives belong to a namespace's UID.
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
 ---
 # A RoleBinding cannot give a tenant anything cluster-wide.
 apiVersion: rbac.authorization.k8s.io/v1
