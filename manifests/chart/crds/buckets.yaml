@@ -221,12 +221,21 @@ spec:
                 description: The leader's last report of a gap that `windows` takes into account.
                 format: date-time
                 type: string
+              lastWrittenAt:
+                description: >-
+                  When the archive was last written to, if that was after `closedAt`. The
+                  retention then counts from this time.
+                format: date-time
+                type: string
               lookup:
                 description: What a database that has yet to start needs to know.
                 properties:
                   predecessor:
                     description: The archive of an earlier Database of the same namespace and name.
                     properties:
+                      inherited:
+                        description: It comes from a cluster in the ObjectStore's `recoverFrom`.
+                        type: boolean
                       origin:
                         description: A digest of its `source`.
                         maxLength: 64
@@ -303,6 +312,10 @@ spec:
                     - version
                     type: object
                 type: object
+              namespaceUid:
+                description: The UID of the namespace that owns the archive, as recorded in the store.
+                maxLength: 64
+                type: string
               observedGeneration:
                 description: The generation of the spec that this status describes.
                 format: int64

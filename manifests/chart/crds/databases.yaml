@@ -336,8 +336,9 @@ spec:
                     type: integer
                   mode:
                     description: >-
-                      Transaction, the default, carries clients across planned changes of leader.
-                      Session keeps each client's state, and cannot.
+                      Transaction, the default, carries clients and their settings across planned
+                      changes of leader. Session cannot, but supports LISTEN, session-level advisory
+                      locks, and temporary tables that outlast a transaction.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -860,6 +861,7 @@ spec:
                     - Following
                     - Draining
                     - Done
+                    - Abandoned
                     type: string
                 required:
                 - doing
@@ -900,6 +902,10 @@ spec:
                 - passed
                 - took
                 type: object
+              lastNoticeAt:
+                description: When an agent raised the newest notice that has been published as an Event.
+                format: date-time
+                type: string
               leader:
                 description: The leader's pod.
                 maxLength: 63

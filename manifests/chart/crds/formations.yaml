@@ -515,8 +515,9 @@ spec:
                         type: integer
                       mode:
                         description: >-
-                          Transaction, the default, carries clients across planned changes of leader.
-                          Session keeps each client's state, and cannot.
+                          Transaction, the default, carries clients and their settings across planned
+                          changes of leader. Session cannot, but supports LISTEN, session-level advisory
+                          locks, and temporary tables that outlast a transaction.
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
@@ -1029,6 +1030,11 @@ spec:
                   import:
                     description: The server to copy, until that is finished.
                     properties:
+                      abandon:
+                        description: >-
+                          The Database is being deleted. Tells the agent to stop following, and to remove
+                          its slots and its publication from the server.
+                        type: boolean
                       extensions:
                         description: The extensions that the Plan allows; any when left out.
                         items:

@@ -69,6 +69,24 @@ spec:
                     description: When its leader was named.
                     format: date-time
                     type: string
+                  position:
+                    description: "For an asynchronous engine: the position that its leader voted with. A leader that now has less does not take over."
+                    properties:
+                      offset:
+                        description: The byte of the log at which that record ends.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                      term:
+                        description: The term in which the last record was written.
+                        format: int64
+                        maximum: 4294967295.0
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - offset
+                    - term
+                    type: object
                   previous:
                     description: The last leader before it. Its report alone is enough to finish the election.
                     maxLength: 63

@@ -290,6 +290,11 @@ spec:
                   import:
                     description: The server to copy, until that is finished.
                     properties:
+                      abandon:
+                        description: >-
+                          The Database is being deleted. Tells the agent to stop following, and to remove
+                          its slots and its publication from the server.
+                        type: boolean
                       extensions:
                         description: The extensions that the Plan allows; any when left out.
                         items:
@@ -631,6 +636,9 @@ spec:
                     maxLength: 63
                     pattern: ^[a-z0-9-]+\.[0-9a-f]+$
                     type: string
+                  crashed:
+                    description: "With a vote from an asynchronous engine: its server has crashed, and may have lost writes that it confirmed."
+                    type: boolean
                   elected:
                     description: "From an engine that elects for itself: the term that it leads."
                     format: int64
@@ -692,6 +700,24 @@ spec:
                             description: When its leader was named.
                             format: date-time
                             type: string
+                          position:
+                            description: "For an asynchronous engine: the position that its leader voted with. A leader that now has less does not take over."
+                            properties:
+                              offset:
+                                description: The byte of the log at which that record ends.
+                                format: int64
+                                minimum: 0.0
+                                type: integer
+                              term:
+                                description: The term in which the last record was written.
+                                format: int64
+                                maximum: 4294967295.0
+                                minimum: 0.0
+                                type: integer
+                            required:
+                            - offset
+                            - term
+                            type: object
                           previous:
                             description: The last leader before it. Its report alone is enough to finish the election.
                             maxLength: 63
@@ -1460,6 +1486,13 @@ spec:
                         description: "From a leader that keeps its data and has no log to archive: every change so far was made before this time, which may be some minutes ahead. A snapshot that begins later has them all."
                         format: date-time
                         type: string
+                      dataInMemory:
+                        description: "From an engine that holds all of its data in memory and evicts none: how much the data takes, rounded up."
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a size such as 512Mi or 10Gi
+                          rule: "type(self) == int ? self >= 0 : self.matches(r'(?i)^(\\d{1,7}(\\.\\d+)? ?[kmgt]i?b?|\\d{1,19})$')"
                       failure:
                         description: Why it did not start with them. It runs on those that it had.
                         maxLength: 2048
@@ -1500,6 +1533,11 @@ spec:
                         x-kubernetes-validations:
                         - message: must be a size such as 512Mi or 10Gi
                           rule: "type(self) == int ? self >= 0 : self.matches(r'(?i)^(\\d{1,7}(\\.\\d+)? ?[kmgt]i?b?|\\d{1,19})$')"
+                      slowHandover:
+                        description: >-
+                          Whether a handover may take longer than a pod's grace period, because the
+                          leader has large unlogged tables.
+                        type: boolean
                     type: object
                   findings:
                     description: The faults that the agent has found in the member's data.
@@ -1564,12 +1602,54 @@ spec:
                         - Following
                         - Draining
                         - Done
+                        - Abandoned
                         type: string
                     required:
                     - doing
                     - stage
                     type: object
                     x-kubernetes-map-type: atomic
+                  notices:
+                    description: >-
+                      The agent's latest notices, oldest first. The manager publishes each as a
+                      Warning Event.
+                    items:
+                      description: >-
+                        Something that a tenant should know and that has no condition, such as a change
+                        that the agent has undone.
+                      properties:
+                        at:
+                          description: When the agent raised it.
+                          format: date-time
+                          type: string
+                        message:
+                          description: The Event's message.
+                          maxLength: 2048
+                          type: string
+                        reason:
+                          description: The Event's reason.
+                          enum:
+                          - LoginRestored
+                          - HandoverBlocked
+                          - UnloggedTablesChanged
+                          - CommitGuardMissing
+                          type: string
+                      required:
+                      - at
+                      - message
+                      - reason
+                      type: object
+                    maxItems: 8
+                    type: array
+                  obstacle:
+                    description: Why the member cannot take writes, although its engine may be running.
+                    enum:
+                    - DiskFrozen
+                    - DiskFull
+                    - ReplicasFull
+                    - MemoryFull
+                    - Busy
+                    type: string
                   pod:
                     description: The UID of the pod that says this.
                     maxLength: 64

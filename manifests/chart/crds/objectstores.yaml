@@ -77,6 +77,31 @@ spec:
                 maxLength: 512
                 pattern: ^[hH][tT][tT][pP][sS]?://[^\s/?#@]+/?$
                 type: string
+              grants:
+                description: >-
+                  Archives that a namespace may restore although an earlier namespace of the same
+                  name wrote them.
+                items:
+                  description: Lets one namespace restore one archive.
+                  properties:
+                    archive:
+                      description: The archive's UID, from `kubectl shoal archives -A`.
+                      maxLength: 36
+                      pattern: ^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$
+                      type: string
+                    namespaceUid:
+                      description: >-
+                        The `metadata.uid` of the namespace. The grant does not pass to a later
+                        namespace of the same name.
+                      maxLength: 36
+                      pattern: ^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$
+                      type: string
+                  required:
+                  - archive
+                  - namespaceUid
+                  type: object
+                maxItems: 1024
+                type: array
               podCredentials:
                 description: "Scoped, the default, gives each database temporary credentials for its own archive, with no right to delete. Shared, for stores without STS, gives every database the store's own keys: any tenant can then delete any archive."
                 maxLength: 32
@@ -89,11 +114,23 @@ spec:
                 maxLength: 256
                 pattern: ^/?([-_a-zA-Z0-9][-_.a-zA-Z0-9]*/?)*$
                 type: string
+              recoverFrom:
+                description: >-
+                  The IDs of the lost clusters that this one replaces, from their
+                  `status.cluster`. Each namespace inherits the archives of the namespace that last had its name
+                  there, and its Databases restore them unless their Plan sets `onExistingArchive`.
+                  `unrecorded` stands for archives that have no recorded owner.
+                items:
+                  maxLength: 64
+                  minLength: 1
+                  type: string
+                maxItems: 64
+                type: array
               recoveryKeySecretRef:
                 description: >-
                   A Secret whose key `recovery.key` holds the age identity that opens every
-                  archive. Left out, it is the Secret `<name>-recovery-key`, which is generated for a
-                  store that is new. Keep a copy outside the cluster.
+                  archive. Left out, it is the Secret `<name>-recovery-key`. `kubectl shoal
+                  recovery-key` creates the key on your machine and uploads it.
                 properties:
                   name:
                     description: The object's name.
@@ -116,6 +153,17 @@ spec:
                 minLength: 20
                 pattern: ^arn:\S+$
                 type: string
+              sharedWith:
+                description: >-
+                  The IDs of other clusters that use this store and whose archives stay their
+                  own, or `*` for all. A cluster that is new to a store waits until every other
+                  cluster is listed here or in `recoverFrom`.
+                items:
+                  maxLength: 64
+                  minLength: 1
+                  type: string
+                maxItems: 256
+                type: array
               stsEndpoint:
                 description: >-
                   The URL of the service that issues temporary credentials, where it is not
@@ -147,6 +195,10 @@ spec:
               observedGeneration: -1
             description: Whether the store works.
             properties:
+              cluster:
+                description: This cluster's ID in the store, which is the UID of its `kube-system` namespace.
+                maxLength: 64
+                type: string
               conditions:
                 description: >-
                   Ready, Reconciling and Stalled as kstatus reads them, and those particular to

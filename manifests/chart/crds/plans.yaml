@@ -352,8 +352,9 @@ spec:
                         type: integer
                       mode:
                         description: >-
-                          Transaction, the default, carries clients across planned changes of leader.
-                          Session keeps each client's state, and cannot.
+                          Transaction, the default, carries clients and their settings across planned
+                          changes of leader. Session cannot, but supports LISTEN, session-level advisory
+                          locks, and temporary tables that outlast a transaction.
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
