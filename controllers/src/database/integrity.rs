@@ -49,8 +49,9 @@ pub(super) fn report(seen: &Observed, verdict: Verdict, now: Time, actions: &mut
     // This one outranks a missing member, since deleting a pod would be the usual remedy for that.
     if let Some(deleted) = claims::describe_doomed(roster, seen.world).or_else(|| emptied_asleep(seen, roster)) {
         actions.warnings.extend(Some(deleted.clone()).filter(|note| is_new(DEGRADED, note)));
-        actions.conditions.retain(|(kind, ..)| *kind != DEGRADED);
-        actions.conditions.push((DEGRADED, true, deleted.clone()));
+        let degraded =
+            actions.conditions.iter_mut().filter(|(kind, _, note)| *kind == DEGRADED && note.reason != "Down");
+        degraded.for_each(|condition| *condition = (DEGRADED, true, deleted.clone()));
         return if matches!(verdict, Verdict::Ready(_)) { Verdict::Ready(deleted) } else { verdict };
     }
     let risk = finding.or(failing_backups(seen, roster, now, actions)).or(drill).or_else(|| sharing::describe(roster));

@@ -156,28 +156,28 @@ mod rule {
 
     rules! {
         Cache:
-        wait_1_needs_an_election_of_all_replicas: MajorityIsAssumed, seed 28, members 4, [Partition];
-        wait_counts_only_voters: NonVoterConfirms, seed 245, members 2, [Scale, Isolation, SlowLink, StaleCache];
-        a_crashed_servers_vote_proves_nothing: CrashedVoteCounts, seed 4, members 3, [EngineCrash, AgentFreeze];
-        a_server_that_crashes_after_voting_does_not_lead: LeadsWithLessThanItsVote, seed 10, members 3, [EngineCrash];
-        a_deposed_leader_keeps_its_memory: DeposedLeaderIsKilled, seed 0, members 2, [Partition, EngineCrash];
+        wait_1_needs_an_election_of_all_replicas: MajorityIsAssumed, seed 7, members 4, [Partition];
+        wait_counts_only_voters: NonVoterConfirms, seed 222, members 2, [Scale, Isolation, SlowLink, StaleCache];
+        a_crashed_servers_vote_proves_nothing: CrashedVoteCounts, seed 1, members 3, [EngineCrash, AgentFreeze];
+        a_server_that_crashes_after_voting_does_not_lead: LeadsWithLessThanItsVote, seed 1, members 3, [EngineCrash];
+        a_deposed_leader_keeps_its_memory: DeposedLeaderIsKilled, seed 14, members 2, [Partition, EngineCrash];
     }
 
     rules! {
         Synchronous:
-        a_wiped_disk_is_a_new_copy: WipedDiskKeepsItsName, seed 14, members 3, [Isolation, Wipe, StaleRead];
-        a_rewound_copy_votes_only_once_consistent: RewoundCopyVotesAtOnce, seed 0, members 3, [EngineCrash, Isolation, PowerCut];
-        the_register_outlives_a_restart: RegisterForgotten, seed 58, members 3, [Isolation, AgentCrash, StaleRead];
-        an_engine_starts_with_no_upstream: StartsWithOldUpstream, seed 33, members 3, [Isolation, EngineCrash];
-        a_vote_waits_for_the_receiver_to_be_gone: ReceiverOutlivesDetach, seed 10, members 3, [Isolation];
-        the_position_is_the_last_record_held: PositionIsReplayed, seed 102, members 3, [BlockedReplay, SlowLink, PowerCut];
-        the_position_is_durable: PositionNotSynced, seed 424, members 3, [SlowDisk, PowerCut];
-        the_log_term_is_that_of_the_last_record: TermOfLastUpstream, seed 401, members 3, [SlowLink, EngineCrash, Isolation];
-        the_timeline_is_the_term: TimelineIsNotTerm, seed 551, members 3, [EngineCrash, SlowLink];
-        a_voter_is_recorded_before_the_engine_counts_it: EngineToldFirst, seed 62, members 3, [Scale, Isolation, SlowLink];
-        a_stricter_quorum_goes_through_next: NextRecordedAtOnce, seed 254, members 3, [Scale, Isolation, SlowLink];
-        the_next_voters_hold_the_log_before_they_are_recorded: NoWaitForNextVoters, seed 1065, members 3, [Scale, PowerCut, SlowLink];
-        a_removed_sender_is_ended: RemovedSenderLivesOn, seed 275, members 5, [Scale, SlowLink, PowerCut, Slowness];
-        a_confirmation_names_its_revision: ConfirmationNamesNoRevision, seed 8457, members 2, [Partition, Isolation, LateReport];
+        a_wiped_disk_is_a_new_copy: WipedDiskKeepsItsName, seed 346, members 3, [Isolation, Wipe, StaleRead];
+        a_rewound_copy_votes_only_once_consistent: RewoundCopyVotesAtOnce, seed 1, members 3, [EngineCrash, Isolation, PowerCut];
+        the_register_outlives_a_restart: RegisterForgotten, seed 6, members 3, [Isolation, AgentCrash, StaleRead];
+        an_engine_starts_with_no_upstream: StartsWithOldUpstream, seed 0, members 3, [Isolation, EngineCrash];
+        a_vote_waits_for_the_receiver_to_be_gone: ReceiverOutlivesDetach, seed 37, members 3, [Isolation];
+        the_position_is_the_last_record_held: PositionIsReplayed, seed 6, members 3, [BlockedReplay, SlowLink, PowerCut];
+        the_position_is_durable: PositionNotSynced, seed 310, members 3, [SlowDisk, PowerCut];
+        the_log_term_is_that_of_the_last_record: TermOfLastUpstream, seed 112, members 3, [SlowLink, EngineCrash, Isolation];
+        the_timeline_is_the_term: TimelineIsNotTerm, seed 236, members 3, [EngineCrash, SlowLink];
+        a_voter_is_recorded_before_the_engine_counts_it: EngineToldFirst, seed 95, members 3, [Scale, Isolation, SlowLink];
+        a_stricter_quorum_goes_through_next: NextRecordedAtOnce, seed 106, members 3, [Scale, Isolation, SlowLink];
+        the_next_voters_hold_the_log_before_they_are_recorded: NoWaitForNextVoters, seed 959, members 3, [Scale, PowerCut, SlowLink];
+        a_removed_sender_is_ended: RemovedSenderLivesOn, seed 638, members 5, [Scale, SlowLink, PowerCut, Slowness];
+        a_confirmation_names_its_revision: ConfirmationNamesNoRevision, seed 4229, members 2, [Partition, Isolation, LateReport];
     }
 }

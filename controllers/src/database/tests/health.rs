@@ -20,6 +20,7 @@ fn an_obstacle_is_named_ahead_of_what_follows_from_it() {
     ] {
         let mut cluster = Cluster::healthy(3);
         for (ordinal, obstacle) in obstacles {
+            cluster.load(*ordinal);
             cluster.patch::<Member>(&member(*ordinal), json!({"status": {"setup": {"obstacle": obstacle}}}));
         }
         gone.iter().for_each(|ordinal| cluster.sees(*ordinal, StandbyState::Gone));
