@@ -22,10 +22,11 @@ async fn client_network(tenant: &Tenant, avoided: Node) -> Result<std::path::Pat
 /// Three members led from `node`. PostgreSQL's pooler has a pod there too.
 async fn provision(tenant: &Tenant, engine: Engine, node: Node) -> Result<(Engine, Db)> {
     let plan = tenant.offer(engine, json!({"failureTimeout": "5s"})).await?;
-    let pooler = (engine == Engine::PostgreSQL).then(|| json!({"instances": 3}));
-    let db = tenant.start(&engine.to_string(), &plan, json!({"members": 3, "pooler": pooler})).await?;
+    let is_pooled = engine == Engine::PostgreSQL;
+    let spec = if is_pooled { json!({"members": 3, "pooler": {"instances": 3}}) } else { json!({"members": 3}) };
+    let db = tenant.start(&engine.to_string(), &plan, spec).await?;
     db.lead_from(node).await?;
-    if pooler.is_some() {
+    if is_pooled {
         db.execute(Application::TABLE).await?;
         until("a pod of the pooler is ready on the leader's node", || async {
             let pods = tenant.list("Pod", "shoal.dev/role=pooler").await?;
