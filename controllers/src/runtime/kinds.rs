@@ -248,7 +248,7 @@ impl Conform for Deployment {
         };
         spec.replicas = wanted.replicas;
         if marks(&spec.template.metadata) != marks(&wanted.template.metadata) {
-            spec.template = wanted.template;
+            (spec.template, spec.strategy) = (wanted.template, wanted.strategy);
         }
     }
 }
