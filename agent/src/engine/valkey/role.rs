@@ -291,7 +291,6 @@ impl Role {
         self.run(&["REPLICAOF", "NO", "ONE"]).await?;
         self.epoch = Some(epoch);
         self.enforce(quorum).await?;
-        self.listen(true).await?;
         if let Part::Leading(leader, _) = &mut self.part {
             leader.answering = true;
         }
@@ -306,6 +305,10 @@ impl Role {
         (leader.quorum.voters, leader.barrier) = (Vec::new(), None);
         self.publish();
         self.admit(&quorum.voters).await?;
+        // A leader that waits for no replica listens only once it takes writes, so that no client is refused one.
+        if quorum.acks > 0 && !self.is_open {
+            self.listen(true).await?;
+        }
         self.look().await?;
         if let Part::Leading(leader, _) = &mut self.part {
             (leader.quorum, leader.barrier) = (quorum.clone(), Some(self.sample.offset));
@@ -333,10 +336,10 @@ impl Role {
     }
 
     pub(super) async fn open(&mut self) -> Result<()> {
+        self.allow_writes(true).await?;
         self.listen(true).await?;
         if let Part::Leading(leader, lease) = &mut self.part {
             (leader.open, *lease) = (true, Lease::default());
-            self.allow_writes(true).await?;
         }
         self.publish();
         Ok(())
