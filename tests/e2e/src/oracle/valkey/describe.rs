@@ -22,7 +22,9 @@ pub async fn describe(session: &MultiplexedConnection, way: Way) -> Result<Descr
     for number in 0..16 {
         command::<()>(session, &format!("SELECT {number}")).await?;
         let keys: Vec<Vec<u8>> = command(session, "KEYS *").await?;
-        for keys in keys.chunks(64) {
+        // The replies that are under way at once must fit in a third of maxmemory.
+        let (large, small): (Vec<_>, Vec<_>) = keys.into_iter().partition(|name| name.ends_with(b":large"));
+        for keys in small.chunks(64).chain(large.chunks(1)) {
             let read = |name| async move {
                 let place = format!("database {number}, key {}", <[u8]>::escape_ascii(name));
                 Key { session, name }.parts().await.context(place.clone()).map(|parts| (place, parts))
