@@ -25,6 +25,24 @@ spec:
       app.kubernetes.io/name: shoal-manager
 
 ---
+# Source: shoal/templates/charts.yaml
+# Helm renders tenants' values and needs wide rights, so it runs apart from the process that fails databases over.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {"labels":{"app.kubernetes.io/instance":"shoal-system","app.kubernetes.io/managed-by":"Helm","app.kubernetes.io/name":"shoal-charts","app.kubernetes.io/part-of":"shoal","app.kubernetes.io/version":"0.1.0"},"name":"shoal-charts","namespace":"shoal-system"}
+---
+# Source: shoal/templates/node.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: shoal-node
+  namespace: "shoal-system"
+  labels:
+    app.kubernetes.io/instance: "shoal-system"
+    app.kubernetes.io/part-of: shoal
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: Helm
+---
 # Source: shoal/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
@@ -39,6 +57,24 @@ metadata:
     app.kubernetes.io/managed-by: Helm
 ---
 # Source: shoal/templates/charts.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {"labels":{"app.kubernetes.io/instance":"shoal-system","app.kubernetes.io/managed-by":"Helm","app.kubernetes.io/name":"shoal-charts","app.kubernetes.io/part-of":"shoal","app.kubernetes.io/version":"0.1.0"},"name":"shoal-manager-charts"}
+rules:
+  - {apiGroups: [shoal.dev], resources: [chartservices], verbs: [get, list, watch, patch, update]}
+  - {apiGroups: [shoal.dev], resources: [chartservices/status], verbs: [patch]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, create, patch, delete]}
+  # Nobody holds rights on a kind that is new, so granting them takes escalate.
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], verbs: [get, create, patch, delete, escalate]}
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings], verbs: [get, create, delete]}
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: ["edit","admin"]
+    verbs: [bind]
+---
+# Source: shoal/templates/kinds.yaml
 # The kinds of ChartServices, and of controllers that others add, join the manager's rights through this.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -57,26 +93,21 @@ aggregationRule:
   clusterRoleSelectors:
     - matchLabels: {shoal.dev/aggregate-to-manager: "true"}
 ---
-# Source: shoal/templates/charts.yaml
+# Source: shoal/templates/node.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: shoal-manager-charts
+  name: shoal-node
   labels:
-    shoal.dev/aggregate-to-manager: "true"
-    app.kubernetes.io/name: shoal-manager
     app.kubernetes.io/instance: "shoal-system"
     app.kubernetes.io/part-of: shoal
     app.kubernetes.io/version: "0.1.0"
     app.kubernetes.io/managed-by: Helm
 rules:
-  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [create, patch, delete]}
-  # Nobody holds rights on a kind that is new, so granting them takes escalate.
-  - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], verbs: [create, patch, delete, escalate]}
-  - apiGroups: [rbac.authorization.k8s.io]
-    resources: [clusterroles]
-    resourceNames: ["edit","admin"]
-    verbs: [bind]
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+  # As it stops, it asks whether it is being uninstalled.
+  - {apiGroups: [apps], resources: [daemonsets], resourceNames: [shoal-node], verbs: [get]}
 ---
 # Source: shoal/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -119,6 +150,11 @@ rules:
     resources: [operations]
     verbs: [list, watch, create, get, patch, update, delete, override]
 
+  # It marks a finished Rollout, so that a copy of it does not run again.
+  - apiGroups: [shoal.dev]
+    resources: [rollouts]
+    verbs: [patch]
+
   # A Migration cordons them.
   - apiGroups: [""]
     resources: [nodes]
@@ -152,9 +188,13 @@ rules:
     resources: [rolebindings, roles]
     verbs: [list, watch, create, update, get, patch, delete]
 
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [list, watch, create, update, get, patch, delete]
+
   # What it makes and deletes, but never replaces whole.
   - apiGroups: [""]
-    resources: [persistentvolumeclaims, pods]
+    resources: [pods]
     verbs: [list, watch, create, get, patch, delete]
   - apiGroups: [""]
     resources: [pods/resize]
@@ -259,6 +299,8 @@ rules:
   - {apiGroups: [shoal.dev], resources: [backups, databases, databases/scale, operations, users, certificates, firewalls, formations, leaderships, members, poolers, buckets, chartservices, migrations, objectstores, plans, releases, rollouts], verbs: [get, list, watch]}
   - {apiGroups: [shoal.dev], resources: [chartservices, objectstores, plans, releases], verbs: [create, update, patch, delete, deletecollection]}
   - {apiGroups: [shoal.dev], resources: [buckets], verbs: [delete]}
+  # Archives belong to a namespace's UID.
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
 ---
 # Source: shoal/templates/roles.yaml
 # A RoleBinding cannot give a tenant anything cluster-wide.
@@ -277,6 +319,14 @@ rules:
 # Source: shoal/templates/charts.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
+metadata: {"labels":{"app.kubernetes.io/instance":"shoal-system","app.kubernetes.io/managed-by":"Helm","app.kubernetes.io/name":"shoal-charts","app.kubernetes.io/part-of":"shoal","app.kubernetes.io/version":"0.1.0"},"name":"shoal-manager-charts"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: shoal-manager-charts}
+subjects:
+  - {kind: ServiceAccount, name: shoal-charts, namespace: "shoal-system"}
+---
+# Source: shoal/templates/kinds.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
 metadata:
   name: shoal-manager-kinds
   labels:
@@ -288,6 +338,22 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: shoal-manager-kinds}
 subjects:
   - {kind: ServiceAccount, name: shoal-manager, namespace: "shoal-system"}
+  - {kind: ServiceAccount, name: shoal-charts, namespace: "shoal-system"}
+
+---
+# Source: shoal/templates/node.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: shoal-node
+  labels:
+    app.kubernetes.io/instance: "shoal-system"
+    app.kubernetes.io/part-of: shoal
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: Helm
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: shoal-node}
+subjects:
+  - {kind: ServiceAccount, name: shoal-node, namespace: "shoal-system"}
 ---
 # Source: shoal/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -322,19 +388,14 @@ subjects:
 # Source: shoal/templates/charts.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata:
-  name: shoal-manager-charts
-  namespace: "shoal-system"
-  labels:
-    app.kubernetes.io/name: shoal-manager
-    app.kubernetes.io/instance: "shoal-system"
-    app.kubernetes.io/part-of: shoal
-    app.kubernetes.io/version: "0.1.0"
-    app.kubernetes.io/managed-by: Helm
+metadata: {"labels":{"app.kubernetes.io/instance":"shoal-system","app.kubernetes.io/managed-by":"Helm","app.kubernetes.io/name":"shoal-charts","app.kubernetes.io/part-of":"shoal","app.kubernetes.io/version":"0.1.0"},"name":"shoal-manager-charts","namespace":"shoal-system"}
 rules:
-  - {apiGroups: [""], resources: [configmaps], verbs: [get]}
+  # Packaged charts, and the credentials of registries.
+  - {apiGroups: [""], resources: [configmaps, secrets], verbs: [get]}
   # Each chart acts as an account of this namespace that is bound in one tenant's.
   - {apiGroups: [""], resources: [serviceaccounts], verbs: [impersonate]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [shoal-manager-chart], verbs: [get, update]}
 ---
 # Source: shoal/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -357,19 +418,10 @@ rules:
 # Source: shoal/templates/charts.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
-metadata:
-  name: shoal-manager-charts
-  namespace: "shoal-system"
-  labels:
-    app.kubernetes.io/name: shoal-manager
-    app.kubernetes.io/instance: "shoal-system"
-    app.kubernetes.io/part-of: shoal
-    app.kubernetes.io/version: "0.1.0"
-    app.kubernetes.io/managed-by: Helm
+metadata: {"labels":{"app.kubernetes.io/instance":"shoal-system","app.kubernetes.io/managed-by":"Helm","app.kubernetes.io/name":"shoal-charts","app.kubernetes.io/part-of":"shoal","app.kubernetes.io/version":"0.1.0"},"name":"shoal-manager-charts","namespace":"shoal-system"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: shoal-manager-charts}
 subjects:
-  - {kind: ServiceAccount, name: shoal-manager, namespace: "shoal-system"}
-
+  - {kind: ServiceAccount, name: shoal-charts, namespace: "shoal-system"}
 ---
 # Source: shoal/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -386,6 +438,112 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: shoal-manager-election}
 subjects:
   - {kind: ServiceAccount, name: shoal-manager, namespace: "shoal-system"}
+
+---
+# Source: shoal/templates/node.yaml
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: shoal-node
+  namespace: "shoal-system"
+  labels:
+    app.kubernetes.io/name: shoal-node
+    app.kubernetes.io/instance: "shoal-system"
+    app.kubernetes.io/part-of: shoal
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: Helm
+spec:
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate: {maxUnavailable: 34%}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: shoal-node
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: shoal-node
+        app.kubernetes.io/instance: "shoal-system"
+        app.kubernetes.io/part-of: shoal
+        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/managed-by: Helm
+    spec:
+      serviceAccountName: shoal-node
+      enableServiceLinks: false
+      hostNetwork: true
+      terminationGracePeriodSeconds: 10
+      nodeSelector: {kubernetes.io/os: linux}
+      tolerations: [{operator: Exists}]
+      containers:
+        - name: node
+          image: "shoal-node:0.1.0"
+          args:
+            - "--log-level=info"
+            - --node-controllers=node-reset
+          env:
+            - name: SHOAL_NODE
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+          resources:
+            requests: {cpu: 5m, memory: 32Mi}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            runAsUser: 0
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            seccompProfile: {type: RuntimeDefault}
+            capabilities: {drop: [ALL], add: [NET_ADMIN, NET_RAW]}
+
+---
+# Source: shoal/templates/charts.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata: {"labels":{"app.kubernetes.io/instance":"shoal-system","app.kubernetes.io/managed-by":"Helm","app.kubernetes.io/name":"shoal-charts","app.kubernetes.io/part-of":"shoal","app.kubernetes.io/version":"0.1.0"},"name":"shoal-charts","namespace":"shoal-system"}
+spec:
+  replicas: 1
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+  selector:
+    matchLabels: {app.kubernetes.io/name: shoal-charts}
+  template:
+    metadata:
+      labels: {"app.kubernetes.io/instance":"shoal-system","app.kubernetes.io/managed-by":"Helm","app.kubernetes.io/name":"shoal-charts","app.kubernetes.io/part-of":"shoal","app.kubernetes.io/version":"0.1.0"}
+    spec:
+      serviceAccountName: shoal-charts
+      terminationGracePeriodSeconds: 10
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      volumes:
+        - {name: helm, emptyDir: {}}
+      containers:
+        - name: manager
+          image: "shoal-manager:0.1.0"
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          resources: {"limits":{"memory":"2Gi"},"requests":{"cpu":"10m","memory":"64Mi"}}
+          args:
+            - "--log-level=info"
+            - --controllers=chart
+          volumeMounts:
+            - {name: helm, mountPath: /tmp}
+          ports:
+            - {name: http, containerPort: 8080}
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 4
 
 ---
 # Source: shoal/templates/deployment.yaml
@@ -446,17 +604,18 @@ spec:
       containers:
         - name: manager
           image: "shoal-manager:0.1.0"
-          resources:
-            requests:
-              cpu: 20m
-              memory: 64Mi
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+          resources:
+            requests:
+              cpu: 20m
+              memory: 64Mi
           args:
             - "--log-level=info"
+            - --without=chart
           env:
             - name: SHOAL_AGENT_IMAGE
               value: "shoal-agent:0.1.0"
@@ -558,6 +717,7 @@ spec:
   rules:
     - subjects:
         - {kind: ServiceAccount, serviceAccount: {name: shoal-manager, namespace: "shoal-system"}}
+        - {kind: ServiceAccount, serviceAccount: {name: shoal-charts, namespace: "shoal-system"}}
       resourceRules:
         - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update], namespaces: ["shoal-system"]}
 
@@ -646,6 +806,104 @@ spec:
     - expression: has(params.metadata.deletionTimestamp) || !params.spec.?deletionProtection.orValue(params.?status.?defaultDeletionProtection.orValue(false))
       messageExpression: >-
         'Database ' + params.metadata.name + ' in this namespace has deletionProtection; set its spec.deletionProtection to false first'
+      reason: Forbidden
+---
+# Source: shoal/templates/admission.yaml
+# The same for a protected Database's PVCs. The manager still removes those of the members that it has replaced.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: shoal-volume-protection
+  labels:
+    app.kubernetes.io/instance: "shoal-system"
+    app.kubernetes.io/part-of: shoal
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: Helm
+spec:
+  paramKind: {apiVersion: shoal.dev/v1alpha1, kind: Database}
+  matchConstraints:
+    objectSelector: {matchExpressions: [{key: shoal.dev/database, operator: Exists}]}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [persistentvolumeclaims], operations: [DELETE]}
+  matchConditions:
+    - {name: not-the-manager, expression: "!request.userInfo.username.matches('^system:serviceaccount:[^:]+:shoal-manager$')"}
+    # A drill's PVC has an owner, and holds nothing of value.
+    - {name: holds-data, expression: "!has(oldObject.metadata.deletionTimestamp) && !has(oldObject.metadata.ownerReferences)"}
+  validations:
+    - expression: >-
+        params.metadata.name != oldObject.metadata.labels['shoal.dev/database']
+        || has(params.metadata.deletionTimestamp) || !params.spec.?deletionProtection.orValue(params.?status.?defaultDeletionProtection.orValue(false))
+      messageExpression: >-
+        'PVC ' + oldObject.metadata.name + ' belongs to Database ' + params.metadata.name
+        + ', which has deletionProtection; set its spec.deletionProtection to false first, or rebuild a replica with a resync Operation'
+      reason: Forbidden
+---
+# Source: shoal/templates/admission.yaml
+# A deleted PVC lasts only as long as its pod, so the leader's pod and its owners stay until the data is copied. Each of
+# Shoal's PVCs in the namespace is a parameter here.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: shoal-deleted-volume
+  labels:
+    app.kubernetes.io/instance: "shoal-system"
+    app.kubernetes.io/part-of: shoal
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: Helm
+spec:
+  # Failover may need a pod deleted, so a policy that cannot be evaluated refuses nothing.
+  failurePolicy: Ignore
+  paramKind: {apiVersion: v1, kind: PersistentVolumeClaim}
+  matchConstraints:
+    objectSelector: {matchExpressions: [{key: shoal.dev/database, operator: Exists}]}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE]}
+      - {apiGroups: [shoal.dev], apiVersions: [v1alpha1], resources: [formations, members], operations: [DELETE]}
+  matchConditions:
+    - {name: pvc-is-deleted, expression: "has(params.metadata.deletionTimestamp) && !has(oldObject.metadata.deletionTimestamp)"}
+    - {name: not-forced, expression: "request.options.?gracePeriodSeconds.orValue(1) != 0"}
+    # The garbage collector, which cleans up after a deleted Database, names each object's UID.
+    - {name: not-garbage, expression: "!request.options.?preconditions.?uid.hasValue() || request.userInfo.username.matches('^system:serviceaccount:[^:]+:shoal-manager$')"}
+  variables:
+    - {name: it, expression: dyn(oldObject)}
+    - name: holdsTheData
+      expression: >-
+        request.resource.resource == 'formations'
+        ? params.metadata.labels['shoal.dev/database'] == oldObject.metadata.name
+          && variables.it.?status.?conditions.orValue([]).exists(one, one.reason == 'VolumeDeleted')
+        : params.metadata.name == oldObject.metadata.name && (request.resource.resource == 'pods'
+          ? oldObject.metadata.labels[?'shoal.dev/role'].orValue('') == 'leader'
+          : !variables.it.spec.retiring && variables.it.?status.?agent.?activity.orValue('') == 'Leading')
+  validations:
+    - expression: "!variables.holdsTheData || has(namespaceObject.metadata.deletionTimestamp)"
+      messageExpression: >-
+        'PVC ' + params.metadata.name + ' was deleted, and its data would go with this ' + request.kind.kind
+        + '; wait until Shoal has copied it to a new member, or give the data up with --force'
+      reason: Forbidden
+---
+# Source: shoal/templates/admission.yaml
+# Foreground deletion of a Database, which is Argo CD's default, would end the pods before the leader has removed its
+# import's slot. The garbage collector tries again, and succeeds once the Database has taken the import out of the Formation.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: shoal-following-import
+  labels:
+    app.kubernetes.io/instance: "shoal-system"
+    app.kubernetes.io/part-of: shoal
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: Helm
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [shoal.dev], apiVersions: [v1alpha1], resources: [formations], operations: [DELETE]}
+  matchConditions:
+    - {name: in-the-foreground, expression: "request.options.?propagationPolicy.orValue('') == 'Foreground'"}
+  validations:
+    - expression: >-
+        has(oldObject.metadata.deletionTimestamp) || !oldObject.spec.established
+        || !dyn(oldObject.spec).?setup.orValue({})[?'import'].?follow.orValue(false)
+      message: its import has a replication slot at the source, which deleting the Database removes first
       reason: Forbidden
 ---
 # Source: shoal/templates/admission.yaml
@@ -777,6 +1035,50 @@ metadata:
 spec:
   policyName: shoal-namespace-protection
   paramRef: {selector: {}, parameterNotFoundAction: Allow}
+  validationActions: [Deny]
+---
+# Source: shoal/templates/admission.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: shoal-volume-protection
+  labels:
+    app.kubernetes.io/instance: "shoal-system"
+    app.kubernetes.io/part-of: shoal
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: Helm
+spec:
+  policyName: shoal-volume-protection
+  paramRef: {selector: {}, parameterNotFoundAction: Allow}
+  validationActions: [Deny]
+---
+# Source: shoal/templates/admission.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: shoal-deleted-volume
+  labels:
+    app.kubernetes.io/instance: "shoal-system"
+    app.kubernetes.io/part-of: shoal
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: Helm
+spec:
+  policyName: shoal-deleted-volume
+  paramRef: {selector: {matchLabels: {app.kubernetes.io/managed-by: shoal}}, parameterNotFoundAction: Allow}
+  validationActions: [Deny]
+---
+# Source: shoal/templates/admission.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: shoal-following-import
+  labels:
+    app.kubernetes.io/instance: "shoal-system"
+    app.kubernetes.io/part-of: shoal
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: Helm
+spec:
+  policyName: shoal-following-import
   validationActions: [Deny]
 ---
 # Source: shoal/templates/admission.yaml

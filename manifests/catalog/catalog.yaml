@@ -19,13 +19,13 @@ spec:
     - postgres-18.6
     - postgres-16.14
   objectStore: "backups"
-  objectStoreOptional: true
+  objectStoreOptional: false
   defaults:
     members: 1
     resources:
       requests: {cpu: 100m, memory: 512Mi}
       limits: {memory: 512Mi}
-    storage: {size: 2Gi}
+    storage: {size: 2Gi, maxSize: 100Gi}
   limits:
     members: {max: 1}
     memory: {max: 4Gi}
@@ -50,13 +50,13 @@ spec:
     - postgres-18.6
     - postgres-16.14
   objectStore: "backups"
-  objectStoreOptional: true
+  objectStoreOptional: false
   defaults:
     members: 3
     resources:
       requests: {cpu: 100m, memory: 512Mi}
       limits: {memory: 512Mi}
-    storage: {size: 2Gi}
+    storage: {size: 2Gi, maxSize: 2Ti}
   limits:
     members: {min: 1, max: 7}
     memory: {max: 64Gi}
@@ -79,13 +79,13 @@ spec:
   releases:
     - valkey-9.1.0
   objectStore: "backups"
-  objectStoreOptional: true
+  objectStoreOptional: false
   defaults:
     members: 1
     resources:
       requests: {cpu: 100m, memory: 256Mi}
       limits: {memory: 256Mi}
-    storage: {size: 1Gi}
+    storage: {size: 1Gi, maxSize: 100Gi}
   limits:
     members: {max: 1}
     memory: {max: 4Gi}
@@ -108,13 +108,13 @@ spec:
   releases:
     - valkey-9.1.0
   objectStore: "backups"
-  objectStoreOptional: true
+  objectStoreOptional: false
   defaults:
     members: 3
     resources:
       requests: {cpu: 100m, memory: 256Mi}
       limits: {memory: 256Mi}
-    storage: {size: 1Gi}
+    storage: {size: 1Gi, maxSize: 2Ti}
   limits:
     members: {min: 1, max: 7}
     memory: {max: 64Gi}
@@ -137,13 +137,13 @@ spec:
   releases:
     - redis-8.8.0
   objectStore: "backups"
-  objectStoreOptional: true
+  objectStoreOptional: false
   defaults:
     members: 3
     resources:
       requests: {cpu: 100m, memory: 256Mi}
       limits: {memory: 256Mi}
-    storage: {size: 1Gi}
+    storage: {size: 1Gi, maxSize: 2Ti}
   limits:
     members: {min: 1, max: 7}
     memory: {max: 64Gi}
@@ -168,13 +168,13 @@ spec:
     - mongodb-7.0.34
   failureTimeout: 5s
   objectStore: "backups"
-  objectStoreOptional: true
+  objectStoreOptional: false
   defaults:
     members: 1
     resources:
       requests: {cpu: 100m, memory: 1Gi}
       limits: {memory: 1Gi}
-    storage: {size: 2Gi}
+    storage: {size: 2Gi, maxSize: 100Gi}
   limits:
     members: {max: 1}
     memory: {max: 4Gi}
@@ -199,13 +199,13 @@ spec:
     - mongodb-7.0.34
   failureTimeout: 5s
   objectStore: "backups"
-  objectStoreOptional: true
+  objectStoreOptional: false
   defaults:
     members: 3
     resources:
       requests: {cpu: 100m, memory: 1Gi}
       limits: {memory: 1Gi}
-    storage: {size: 2Gi}
+    storage: {size: 2Gi, maxSize: 2Ti}
   limits:
     members: {min: 1, max: 5}
     memory: {max: 64Gi}
