@@ -94,8 +94,8 @@ pub(super) fn grow(seen: &Observed, spec: &mut FormationSpec) {
 pub(super) fn refused_growth(seen: &Observed, running: &FormationSpec, stalled: &Condition) -> Option<Note> {
     let (wanted, present) = (running.template.storage_size, seen.volumes().filter_map(requested).min()?);
     let message = format!(
-        "storage.size {wanted} cannot be had; set it back to {present}, or delete one replica's claim and pod at a time \
-         to have it cloned at the new size. {}",
+        "storage.size {wanted} cannot be had; set it back to {present}, or apply a resync Operation for one replica at a \
+         time to have it cloned at the new size. {}",
         stalled.message
     );
     let is_about_a_claim = stalled.reason == "Refused" && stalled.message.contains("update PersistentVolumeClaim");
