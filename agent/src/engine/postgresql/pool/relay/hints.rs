@@ -14,8 +14,8 @@ const MAX_NAMES: usize = 2048;
 /// How many words may stand between `set_config` and the name, as in `set_config(setting_name => E'app.tenant'`.
 const ARGUMENT_WORDS: u8 = 3;
 
-/// What the statements since the last inspection mention.
-#[derive(Debug, Default, PartialEq)]
+/// What the statements since the last reset mention.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Hints {
     /// `SET` without `LOCAL`. Every `UPDATE` has that word too, so it counts only if the server also reports such a command.
     pub(super) set: bool,

@@ -207,7 +207,8 @@ impl Session {
 
     /// Asks the server what the transaction has left behind, unless its statements gave no cause to.
     fn inspect(&mut self) -> bool {
-        let mut hints = std::mem::take(&mut self.scanner.hints);
+        // They stay until the reset: a client that keeps the connection can execute a statement that it has parsed before.
+        let mut hints = self.scanner.hints.clone();
         let mut query = state::stranded_sql(&hints);
         let has_set = std::mem::take(&mut self.has_run_set) && hints.set;
         if has_set || hints.set_config || (hints.reset && !self.state.settings.is_empty()) {

@@ -134,3 +134,13 @@ fn an_unnamed_statement_waits_for_its_bind() {
     assert_eq!(drain(&mut other.to_server), ["P:\0x\0\0\0", "S:"]);
     assert_eq!(other.answer(&[(b'1', b""), IDLE]).last().unwrap(), "Z:I");
 }
+
+#[test]
+fn a_statement_is_inspected_for_when_it_runs_and_not_only_when_it_is_parsed() {
+    let mut session = Session::default();
+    session.ask(&[(b'P', b"s\0select set_config($1, 'x', false)\0\0\0"), (b'S', b"")]);
+    session.answer(&[(b'1', b""), IDLE, (b'C', b"SELECT 0\0"), IDLE]);
+    session.ask(&[(b'B', b"\0s\0\0\0\0\x01\0\0\0\x03a.b\0\0"), (b'E', b"\0\0\0\0\0"), (b'S', b"")]);
+    assert_eq!(session.answer(&[(b'C', b"SELECT 1\0"), IDLE]), ["C:SELECT 1\0"]);
+    assert!(drain(&mut session.to_server)[0].contains("'612e62'"));
+}
