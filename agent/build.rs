@@ -3,11 +3,18 @@
 
 use std::{env, error::Error, path::Path, process::Command};
 
+// Never compiled here. It makes `cargo fmt` cover the module.
+#[cfg(any())]
+#[path = "commit-guard/lib.rs"]
+mod commit_guard;
+
 const SOURCE: &str = "commit-guard/lib.rs";
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed={SOURCE}");
-    let mut rustc = Command::new(env::var("RUSTC")?);
+    // Under `cargo clippy`, the wrapper is Clippy.
+    let mut rustc = Command::new("env");
+    rustc.args(env::var("RUSTC_WORKSPACE_WRAPPER")).arg(env::var("RUSTC")?);
     rustc.args([SOURCE, "--crate-name=shoal_commit_guard", "--crate-type=cdylib", "--edition=2024"]);
     rustc.args(["--target", &env::var("TARGET")?]);
     rustc.args(["-Copt-level=s", "-Clto", "-Cpanic=abort", "-Cstrip=symbols", "-Ctarget-feature=-crt-static"]);

@@ -108,6 +108,10 @@ const fn magic(major: c_int) -> Magic {
 }
 
 /// Names the server's own version if the declarations above have been checked against it. Any other server refuses the module.
+///
+/// # Safety
+///
+/// Only PostgreSQL may call this, as it loads the module.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn Pg_magic_func() -> &'static Magic {
     match unsafe { atoi(GetConfigOption(c"server_version_num".as_ptr(), false, false)) } / 10_000 {
@@ -117,6 +121,11 @@ pub unsafe extern "C" fn Pg_magic_func() -> &'static Magic {
     }
 }
 
+/// Installs the hooks.
+///
+/// # Safety
+///
+/// Only PostgreSQL may call this, once, as it loads the module.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn _PG_init() {
     unsafe {
