@@ -870,10 +870,10 @@ spec:
       expression: >-
         request.resource.resource == 'formations'
         ? params.metadata.labels['shoal.dev/database'] == oldObject.metadata.name
-          && variables.it.?status.?conditions.orValue([]).exists(one, one.reason == 'VolumeDeleted')
+        && variables.it.?status.?conditions.orValue([]).exists(one, one.reason == 'VolumeDeleted')
         : params.metadata.name == oldObject.metadata.name && (request.resource.resource == 'pods'
-          ? oldObject.metadata.labels[?'shoal.dev/role'].orValue('') == 'leader'
-          : !variables.it.spec.retiring && variables.it.?status.?agent.?activity.orValue('') == 'Leading')
+        ? oldObject.metadata.labels[?'shoal.dev/role'].orValue('') == 'leader'
+        : !variables.it.spec.retiring && variables.it.?status.?agent.?activity.orValue('') == 'Leading')
   validations:
     - expression: "!variables.holdsTheData || has(namespaceObject.metadata.deletionTimestamp)"
       messageExpression: >-
