@@ -108,7 +108,7 @@ async fn a_replica_on_a_full_volume_says_so_and_catches_up_once_there_is_room(te
     db.admin(&leader, &["select pg_logical_emit_message(true, 'filler', repeat('x', 40 << 20))"]).await?;
     db.write("after").await?;
     until("the status gives the cause", || async {
-        check_mentions(&db.await_condition("Degraded=True").await?, &[&full, "its volume is full"])
+        check_mentions(&db.await_condition("Degraded=True/DiskFull").await?, &[&full, "disk full"])
     })
     .await?;
 
