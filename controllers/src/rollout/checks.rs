@@ -1,7 +1,9 @@
 //! Whether a Rollout may take a database in hand.
 
 use k8s_openapi::api::core::v1::Namespace;
-use shoal_api::{ARCHIVING, Backup, Build, Conditioned, Database, Rollout, Span, Time, Truth};
+use shoal_api::{
+    ARCHIVING, Backup, Build, Cause, Condition, Conditioned, DEGRADED, Database, READY, Rollout, Span, Time, Truth,
+};
 
 use crate::{
     backups::{self, Outcome},
@@ -44,27 +46,37 @@ pub(super) fn fits(build: &Build, database: &Database, roster: &Roster) -> Resul
     (!database.spec.suspend).then_some(()).ok_or_else(|| "it is suspended".into())
 }
 
-/// Says why this is no time to disturb it.
-pub(super) fn is_well(
-    rollout: &Rollout,
-    database: &Database,
-    roster: &Roster,
-    world: &World,
-    now: Time,
-) -> Result<(), String> {
-    let (formation, up) = (roster.formation, roster.seats.iter().filter(|seat| roster.is_up(seat)).count());
-    let is_short = up < roster.seats.len().max(formation.spec.members.into());
+/// Says why the database is not well: it is down, lacks a member, or is not archiving.
+pub(super) fn is_well(database: &Database, roster: &Roster) -> Result<(), String> {
+    let up = roster.seats.iter().filter(|seat| roster.is_up(seat)).count();
+    let is_short = up < roster.seats.len().max(roster.formation.spec.members.into());
     let down = || roster.seats.iter().find_map(|seat| seat.trouble()).unwrap_or(format!("{up} members are up"));
     if let Some(why) = roster.outage().map(|outage| outage.message).or(is_short.then(down)) {
         return Err(format!("it is not healthy: {why}"));
     }
-    // An agent from before backups archives nothing until it is replaced, which is what this is for.
-    if formation.spec.archive.is_none() || roster.seats.iter().all(|seat| seat.archive_report().is_none()) {
+    not_archiving(database).filter(|_| can_archive(roster)).map_or(Ok(()), Err)
+}
+
+/// When a condition of the database or of a member first said that it is not well.
+pub(super) fn unwell_since(database: &Database, roster: &Roster) -> Option<Time> {
+    let archiving = database.condition(ARCHIVING).filter(|_| can_archive(roster));
+    let members = roster.seats.iter().filter_map(|seat| seat.member.condition(READY));
+    let unmet = members.chain(database.condition(READY)).chain(archiving).filter(|one| one.status != Truth::True);
+    let is_short = |degraded: &&Condition| degraded.reason == Cause::MembersMissing.reason();
+    unmet.chain(database.condition(DEGRADED).filter(is_short)).map(|one| one.last_transition_time).min()
+}
+
+/// An agent from before backups archives nothing until it is replaced, which is what a Rollout is for.
+fn can_archive(roster: &Roster) -> bool {
+    roster.formation.spec.archive.is_some() && roster.seats.iter().any(|seat| seat.archive_report().is_some())
+}
+
+/// Says why the database's last Backup is not recent enough to fall back on.
+pub(super) fn is_backed_up(rollout: &Rollout, roster: &Roster, world: &World, now: Time) -> Result<(), String> {
+    if !can_archive(roster) {
         return Ok(());
     }
-    if let Some(why) = not_archiving(database) {
-        return Err(why);
-    }
+    let formation = roster.formation;
     let whole = world.beside::<Backup>(formation).iter().filter(|backup| {
         !backup.spec.log_only
             && backups::bucket_of(backup) == formation.spec.bucket.as_deref()

@@ -7,7 +7,7 @@ use super::{checks, survey::Case};
 use crate::{meta::Meta, roster::Seat, runtime::Actions, upkeep};
 
 /// How long a database that was well may lag, or fail to archive.
-const GRACE: Span = Span::seconds(30);
+pub(super) const GRACE: Span = Span::seconds(30);
 
 /// Whether it is well now, or why it has failed. `None` while an Operation or its tenant disturbs it, which is not held
 /// against the Release.

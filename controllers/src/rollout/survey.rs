@@ -5,7 +5,7 @@ use shoal_api::{
     Rollout, STALLED, Time, Update,
 };
 
-use super::{Observed, checks};
+use super::{Observed, checks, gates};
 use crate::{
     meta::Meta,
     operations::{self, RELEASE_FAILED, Record},
@@ -168,7 +168,12 @@ fn candidate(
     if let Some(other) = case.record.other {
         return Err(State::Waiting(format!("waiting for {}", operations::describe(other))));
     }
-    checks::is_well(rollout, case.database, &case.roster, world, now).map_err(State::Skipped)?;
+    checks::is_well(case.database, &case.roster).map_err(|why| {
+        // A member that has just restarted, or a readiness probe that lags, is no reason to leave the database out for good.
+        let since = checks::unwell_since(case.database, &case.roster).unwrap_or(rollout.created());
+        if actions.outlasts(since, gates::GRACE, now) { State::Skipped(why) } else { State::Waiting(why) }
+    })?;
+    checks::is_backed_up(rollout, &case.roster, world, now).map_err(State::Skipped)?;
     let closed = (!rollout.spec.urgent).then(|| upkeep::await_window(formation, now, actions)).flatten();
     closed.map_or(Ok(()), |why| Err(State::Waiting(why)))
 }

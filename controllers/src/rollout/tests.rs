@@ -164,9 +164,27 @@ fn a_database_that_fails_a_check_is_skipped_with_the_reason() {
         let mut cluster = make();
         roll(&mut cluster, "r", json!({"release": release}));
         cluster.settle();
+        cluster.wait(30);
+        cluster.settle();
         let said = cluster.get::<Rollout>("r").status.clone().unwrap().databases.remove(0).message;
         assert!(reason(&cluster, "r") == "AllSkipped" && said.contains(words), "{words}: {said}");
     }
+}
+
+#[test]
+fn a_database_whose_member_is_down_for_a_moment_is_waited_for() {
+    let mut cluster = Cluster::healthy(3);
+    cluster.wait(3600);
+    cluster.sees(2, StandbyState::Gone);
+    roll(&mut cluster, "r", json!({}));
+    cluster.settle();
+    cluster.wait(25);
+    cluster.settle();
+    assert_eq!((reason(&cluster, "r"), cluster.jobs().len()), ("Waiting", 0));
+
+    cluster.sees(2, StandbyState::Current);
+    cluster.work();
+    assert_eq!((reason(&cluster, "r"), images(&cluster)), ("Soaking", vec!["17.11"; 3]));
 }
 
 #[test]
