@@ -213,9 +213,12 @@ impl Session {
         let has_set = std::mem::take(&mut self.has_run_set) && hints.set;
         if has_set || hints.set_config || (hints.reset && !self.state.settings.is_empty()) {
             for name in std::mem::take(&mut self.state.settings).keys() {
-                hints.add_name(&String::from_utf8_lossy(name));
+                hints.add_name(name);
             }
             query += &state::settings_sql(&hints);
+        } else if !self.state.settings.is_empty() {
+            // A function may have changed one, and the client must not get its earlier value back.
+            query += &state::values_sql(self.state.settings.keys());
         }
         if query.is_empty() {
             return false;

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode, percent_encode};
 
 use super::hints::Hints;
 
@@ -17,7 +17,8 @@ pub(super) const PGBOUNCER_SETTINGS: [&str; 6] =
 const CHUNK: usize = 120;
 pub(super) const CHUNKS: usize = 64;
 const PARAMETER: &str = "shoal.state_";
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'.').remove(b'-');
+/// What PgBouncer would quote, and what separates entries and assignments.
+const ESCAPED: &AsciiSet = &CONTROLS.add(b'\'').add(b'\\').add(b'%').add(b'&').add(b'=').add(b';');
 
 pub(super) fn parameter(index: usize) -> String {
     format!("{PARAMETER}{index}")
@@ -92,9 +93,24 @@ pub(super) fn from_hex(hex: &[u8]) -> Vec<u8> {
     hex.chunks(2).filter_map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok()).collect()
 }
 
-/// A query whose rows are every session-level setting, as name and value in hexadecimal.
+fn literals<'a>(texts: impl Iterator<Item = &'a Vec<u8>>) -> String {
+    Vec::from_iter(texts.map(|text| literal(text))).join(", ")
+}
+
+/// A query whose rows are the present values of these settings, as name and value in hexadecimal. It takes a fraction of the
+/// time that listing all settings does.
+pub(super) fn values_sql<'a>(names: impl Iterator<Item = &'a Vec<u8>>) -> String {
+    format!(
+        "select {}, {} from pg_catalog.unnest(array[{}]::text[]) as name;",
+        as_hex("name"),
+        as_hex("pg_catalog.current_setting(name, true)"),
+        literals(names)
+    )
+}
+
+/// The same for every session-level setting.
 pub(super) fn settings_sql(hints: &Hints) -> String {
-    let names = Vec::from_iter(hints.names.iter().map(|name| literal(name.as_bytes()))).join(", ");
+    let names = literals(hints.names.iter());
     format!(
         "with listed as (select pg_catalog.lower(name) as name, setting, source from pg_catalog.pg_settings)
          select {}, {} from (
@@ -114,6 +130,7 @@ pub(super) fn settings_sql(hints: &Hints) -> String {
 /// Other state, such as a cursor or a temporary table with a name of its own, gives an error when it is next used.
 pub(super) fn stranded_sql(hints: &Hints) -> String {
     let checks = [
+        (hints.computed_name, "a setting whose name set_config computes (is_local = true works)", "(select) as one"),
         (hints.listen, "LISTEN", "pg_catalog.pg_listening_channels()"),
         (
             hints.advisory_lock,

@@ -81,6 +81,17 @@ fn a_setting_leaves_the_connection_with_its_client_and_returns_with_it() {
 }
 
 #[test]
+fn a_carried_setting_that_a_function_changes_is_carried_on_with_its_new_value() {
+    let mut session = Session::default();
+    session.query("SET shoal.state_0='a.b=earlier&';");
+    session.answer(&[IDLE]);
+    session.query("select set_tenant('x')");
+    session.answer(&[(b'C', b"SELECT 1\0"), IDLE]);
+    assert!(drain(&mut session.to_server)[0].contains("'612e62'"));
+    assert_eq!(session.answer(&[SETTING, (b'C', b"SELECT 1\0"), IDLE]), ["S:shoal.state_0\0a.b=x&\0", "Z:I"]);
+}
+
+#[test]
 fn the_inspection_waits_for_the_end_of_a_pipeline_and_of_a_copy() {
     let statement = |parse| [(b'P', parse), (b'B', &b"\0\0\0\0\0\0\0\0"[..]), (b'E', b"\0\0\0\0\0"), (b'S', b"")];
     let mut session = Session::default();

@@ -45,6 +45,12 @@ async fn a_pooled_client_keeps_its_own_session_state_and_sees_no_others(tenant: 
     ensure_eq!(first.query_one(&prepared, &[]).await?.try_get::<_, String>(0)?, CHANGED);
     first.execute("select set_config($1, 'bound', false)", &[&"app.other"]).await?;
     ensure_eq!(answer(&first, "show app.other").await?, "bound");
+    let function = "create function public.become(name text) returns text return set_config('app.other', name, false)";
+    first.batch_execute(function).await?;
+    first.batch_execute("select public.become('changed; \\ & = % ')").await?;
+    first.batch_execute("set /* who */ app.société = 2").await?;
+    let both = "select current_setting('app.other') || current_setting('app.société')";
+    ensure_eq!(answer(&first, both).await?, "changed; \\ & = % 2");
     first.batch_execute("discard all").await?;
     ensure_eq!(answer(&first, SETTINGS).await?, untouched);
 
@@ -53,6 +59,7 @@ async fn a_pooled_client_keeps_its_own_session_state_and_sees_no_others(tenant: 
         ("listen news", "LISTEN"),
         ("select pg_advisory_lock(1)", "advisory lock"),
         ("create temp table kept ()", "temporary table"),
+        ("select set_config('app.' || 'x', 'y', false)", "set_config computes"),
     ] {
         let refusal = log_in(&pooled).await?.batch_execute(statement).await.err();
         check_mentions(&format!("{refusal:?}"), &[named, "pooler.mode"])?;
