@@ -9,6 +9,7 @@ mod maintenance;
 mod patroni;
 mod peer;
 mod pgbench;
+mod pooler;
 mod provision;
 mod sentinel;
 mod shape;
@@ -76,6 +77,8 @@ enum Benchmark {
     },
     /// pgbench through the pooler, with no retries, across a switchover, a restart for a setting, and a resize
     Maintenance,
+    /// pgbench through the pooler in each of its modes, beside direct connections
+    Pooler,
     /// Backup, restore and archiving beside pgBackRest, and the agent's peak memory
     Backup {
         /// The size of the database
@@ -117,6 +120,7 @@ async fn measure(arena: &Arena, options: &Options, benchmark: Benchmark) -> Resu
         Benchmark::Provision => (Patroni::TITLE, provision::run(arena, options).await?),
         Benchmark::Throughput { seconds } => (Patroni::TITLE, throughput::run(arena, options, seconds).await?),
         Benchmark::Maintenance => (Patroni::TITLE, maintenance::run(arena, options).await?),
+        Benchmark::Pooler => (pooler::PEER, pooler::run(arena, options).await?),
         Benchmark::Backup { gigabytes } => (backup::PEER, backup::run(arena, options, gigabytes).await?),
         Benchmark::Fleet { sizes } => return fleet::run(arena.lab.clone(), &sizes, options.runs.get()).await,
         Benchmark::Failover { engine: engines, only, clients } => {

@@ -57,7 +57,7 @@ pub async fn run(arena: &Arena, options: &Options) -> Result<Vec<Row>> {
     Ok([failed].into_iter().chain(stalls).collect())
 }
 
-async fn edit(site: &Site<'_>, spec: Value) -> Result<()> {
+pub async fn edit(site: &Site<'_>, spec: Value) -> Result<()> {
     let patch = json!({"spec": spec}).to_string();
     site.lab
         .kubectl(&["patch", "database", NAME, "--namespace", &site.namespace, "--type=merge", "--patch", &patch])

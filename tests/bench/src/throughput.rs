@@ -1,6 +1,6 @@
 //! What the way of running PostgreSQL costs in transactions per second.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use shoal_lab::{Run, progress};
 
 use crate::Options;
@@ -13,8 +13,8 @@ use crate::shoal::Shoal;
 use crate::table::{Row, Target};
 
 const SCALE: &str = "--scale=8";
-const LOAD: [&str; 3] = ["--client=8", "--jobs=2", "--protocol=prepared"];
-const WARM_UP: &str = "--time=3";
+const SCRIPT: &str = "tpcb-like";
+const WARM_UP_SECONDS: u32 = 3;
 
 /// The contenders take turns, each time with a new database, so that neither a drifting machine nor a lucky
 /// placement favours one.
@@ -40,25 +40,10 @@ pub async fn run(arena: &Arena, options: &Options, seconds: u32) -> Result<Vec<R
 }
 
 async fn measure<C: Contender>(site: &Site<'_>, seconds: u32) -> Result<f64> {
-    let aimed = Pgbench::new(site.binding().await?)?;
-    let pgbench = || aimed.command();
-    pgbench().args(["--initialize", "--quiet", SCALE]).run().await?;
-    pgbench().args(LOAD).arg(WARM_UP).run().await?;
-    let report = pgbench().args(LOAD).arg("--no-vacuum").arg(format!("--time={seconds}")).run().await?;
-    let rate = transactions_per_second(&report).with_context(|| format!("pgbench gave no rate: {report}"))?;
+    let pgbench = Pgbench::new(site.binding().await?)?;
+    pgbench.command().args(["--initialize", "--quiet", SCALE]).run().await?;
+    pgbench.rate(SCRIPT, WARM_UP_SECONDS).await?;
+    let rate = pgbench.rate(SCRIPT, seconds).await?;
     progress(format_args!("{}: {rate:.0} transactions per second", C::TITLE));
     Ok(rate)
-}
-
-fn transactions_per_second(report: &str) -> Option<f64> {
-    report.lines().find_map(|line| line.strip_prefix("tps = "))?.split(' ').next()?.parse().ok()
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn reads_the_rate_from_a_report() {
-        let report = "latency average = 7.5 ms\ntps = 1061.25 (without initial connection time)\n";
-        assert_eq!(super::transactions_per_second(report), Some(1061.25));
-    }
 }
