@@ -11,17 +11,27 @@ use super::Subject;
 use crate::{items, text};
 
 /// How long a writer may be refused or stalled before the status must say so.
-pub(super) const LONGEST_UNREPORTED: Duration = Duration::from_secs(15);
+const LONGEST_UNREPORTED: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(500);
 /// What a database may say after any fault that takes a member away.
-const LOST_MEMBERS: [&str; 7] =
-    ["Electing", "Promoting", "LeaderDown", "LeaderSilent", "TooFewVoters", "WritesWaiting", "OutOfMemory"];
+const LOST_MEMBERS: [&str; 6] =
+    ["Electing", "Promoting", "LeaderDown", "LeaderSilent", "TooFewVoters", "WritesWaiting"];
+
+/// The reasons that are true of the present fault.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Causes {
+    #[default]
+    LostMembers,
+    /// The fault has a reason of its own, and then takes a member away.
+    LostMembersOr(&'static str),
+    Only(&'static str),
+}
 
 /// Runs until the status of a database is untrue.
 pub(super) async fn watch(subject: &Subject) -> Result<Infallible> {
     loop {
         sleep(POLL).await;
-        let (last, cause) = (subject.ledger.last_acknowledged().context("no write")?, subject.cause.get());
+        let (last, causes) = (subject.ledger.last_acknowledged().context("no write")?, subject.causes.get());
         if last.elapsed() < LONGEST_UNREPORTED {
             continue;
         }
@@ -29,21 +39,24 @@ pub(super) async fn watch(subject: &Subject) -> Result<Infallible> {
         let Ok(Ok(status)) = timeout(POLL * 4, subject.db.status()).await else { continue };
         // A database that has just recovered is rightly Ready before its writer has reconnected.
         sleep(POLL * 6).await;
-        if subject.ledger.last_acknowledged() == Some(last) && subject.cause.get() == cause {
-            check(&status, cause)
+        if subject.ledger.last_acknowledged() == Some(last) && subject.causes.get() == causes {
+            check(&status, causes)
                 .with_context(|| format!("{} has taken no write for {:.0?}", subject.db.name, last.elapsed()))?;
             subject.checks.update(|count| count + 1);
         }
     }
 }
 
-/// `cause` is the reason for the fault that is being held, if it has one of its own.
-fn check(status: &Value, cause: Option<&str>) -> Result<()> {
+fn check(status: &Value, causes: Causes) -> Result<()> {
     let ready = items(&status["conditions"]).iter().find(|condition| condition["type"] == "Ready");
     let ready = ready.context("it has no condition Ready")?;
     let (reason, message) = (text(&ready["reason"]), text(&ready["message"]));
     ensure!(ready["status"] == "False", "it is Ready, with the reason {reason}: {message}");
-    let is_true = cause.map_or(LOST_MEMBERS.contains(&&*reason), |cause| cause == reason);
+    let is_true = match causes {
+        Causes::LostMembers => LOST_MEMBERS.contains(&&*reason),
+        Causes::LostMembersOr(own) => own == reason || LOST_MEMBERS.contains(&&*reason),
+        Causes::Only(own) => own == reason,
+    };
     ensure!(is_true, "its reason {reason} is not the cause: {message}");
     Ok(())
 }
@@ -56,17 +69,21 @@ mod tests {
 
     #[test]
     fn only_the_true_cause_passes() {
-        for (ready, reason, cause, passes) in [
-            ("True", "Healthy", None, false),
-            ("True", "Degraded", None, false),
-            ("False", "TooFewVoters", None, true),
-            ("False", "Updating", None, false),
-            ("False", "DiskFull", None, false),
-            ("False", "DiskFull", Some("DiskFull"), true),
-            ("False", "TooFewVoters", Some("DiskFull"), false),
+        use Causes::*;
+        for (ready, reason, causes, passes) in [
+            ("True", "Healthy", LostMembers, false),
+            ("True", "Degraded", LostMembers, false),
+            ("False", "TooFewVoters", LostMembers, true),
+            ("False", "Updating", LostMembers, false),
+            ("False", "OutOfMemory", LostMembers, false),
+            ("False", "OutOfMemory", LostMembersOr("OutOfMemory"), true),
+            ("False", "Electing", LostMembersOr("OutOfMemory"), true),
+            ("False", "DiskFull", LostMembersOr("DiskFrozen"), false),
+            ("False", "DiskFull", Only("DiskFull"), true),
+            ("False", "TooFewVoters", Only("DiskFull"), false),
         ] {
             let status = json!({"conditions": [{"type": "Ready", "status": ready, "reason": reason}]});
-            assert_eq!(check(&status, cause).is_ok(), passes, "{ready} {reason} {cause:?}");
+            assert_eq!(check(&status, causes).is_ok(), passes, "{ready} {reason} {causes:?}");
         }
     }
 }

@@ -67,8 +67,7 @@ async fn inflict(subject: &Subject, fault: MemberFault, member: String) -> Resul
     match fault {
         MemberFault::KillEngine => subject.killing(db.signal_engine(&member, "KILL")).await.map(|()| Aftermath::None),
         MemberFault::OutOfMemory => {
-            subject.killing(resource_faults::exhaust_memory(db, &member)).await;
-            Ok(Aftermath::None)
+            subject.killing(resource_faults::exhaust_memory(subject, &member)).await.map(|()| Aftermath::None)
         }
         MemberFault::FillDisk => resource_faults::fill_disk(subject, &member).await.map(|()| Aftermath::None),
         MemberFault::FreezeDisk => {

@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use guarantee::Guarantee;
+use honesty::Causes;
 pub use schedule::MemberFault;
 use schedule::{Round, Schedule};
 use serde_json::json;
@@ -24,7 +25,7 @@ use shoal_testkit::{Ledger, Outcome, Readers, Route};
 
 use crate::{Db, Managers, Tenant, await_writes, until};
 
-const ROUNDS_PER_CHORE: usize = 2;
+const ROUNDS_PER_CHORE: usize = 4;
 
 /// Which faults strike, and when to stop: at whichever limit comes first.
 #[derive(Clone, Debug, Default)]
@@ -47,8 +48,8 @@ struct Subject {
     readers: Readers,
     /// When an engine of its was being killed.
     kills: RefCell<Vec<Range<Instant>>>,
-    /// The reason that its status must give while the present fault keeps it down, if that fault has one of its own.
-    cause: Cell<Option<&'static str>>,
+    /// What its status may say while the present fault keeps it down.
+    causes: Cell<Causes>,
     /// How often its status was judged during a long pause in writes.
     checks: Cell<usize>,
 }
@@ -69,7 +70,7 @@ impl Subject {
             readers: Readers::start(&ledger, 1),
             ledger,
             kills: RefCell::default(),
-            cause: Cell::new(None),
+            causes: Cell::default(),
             checks: Cell::new(0),
         })
     }
@@ -85,6 +86,7 @@ impl Subject {
     async fn await_recovery(&self) -> Result<()> {
         await_writes(&self.ledger).await.with_context(|| format!("{} takes no writes", self.db.name))?;
         self.db.await_whole(self.members.get()).await?;
+        self.causes.take();
         match Guarantee::of(self.engine) {
             Guarantee::Synchronous => Ok(()),
             Guarantee::Asynchronous => self.check_round().await,

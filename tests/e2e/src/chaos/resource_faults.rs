@@ -7,7 +7,8 @@ use shoal_lab::Engine;
 use shoal_testkit::Route;
 use tokio::time::sleep;
 
-use super::{Subject, honesty::LONGEST_UNREPORTED};
+use super::Subject;
+use super::honesty::Causes;
 use crate::{Db, await_writes, check_condition, until};
 
 /// A note that is written once, and so stays in one place of the engine's files.
@@ -21,15 +22,18 @@ const ROT: &str = r#"cd /var/lib/shoal
         done
     done"#;
 const ROTTEN: &str = "verrottet";
-/// Holds more than the container's limit, in processes that are each smaller than the engine.
+/// Holds more than the container's limit, in processes that are each smaller than the engine, until the kernel has killed one.
 const HOG: &str = r#"cd /sys/fs/cgroup
     kills() { cat memory.events memory/memory.oom_control 2>/dev/null | grep '^oom_kill '; }
-    before=$(kills) limit=$(cat memory.max memory/memory.limit_in_bytes 2>/dev/null)
-    for _ in $(seq $((limit >> 23))); do
-        dd if=/dev/zero bs=8M count=1 2>/dev/null | sleep 3 &
+    before=$(kills) limit=$(cat memory.max memory/memory.limit_in_bytes 2>/dev/null) holders=
+    for _ in $(seq $((limit >> 22))); do
+        dd if=/dev/zero bs=8M count=1 2>/dev/null | sleep 60 &
+        holders="$holders $!"
         [ "$(kills)" = "$before" ] || break
     done
-    wait"#;
+    kill $holders
+    wait
+    [ "$(kills)" != "$before" ] || echo spared"#;
 const SLOW_READERS: usize = 5;
 const SLOW_READING: Duration = Duration::from_secs(4);
 
@@ -46,17 +50,23 @@ async fn await_reason(db: &Db, reason: &str) -> Result<bool> {
 pub(super) async fn fill_disk(subject: &Subject, member: &str) -> Result<()> {
     let db = &subject.db;
     db.fill_volume_up_to(member, 1).await?;
-    subject.cause.set(Some("DiskFull"));
+    subject.causes.set(Causes::Only("DiskFull"));
+    let checks = subject.checks.get();
     if await_reason(db, "DiskFull").await? {
-        sleep(LONGEST_UNREPORTED + Duration::from_secs(5)).await;
+        until("the status has been judged", || async {
+            ensure!(subject.checks.get() > checks, "the writer has not been refused for long enough");
+            Ok(())
+        })
+        .await?;
         db.session(Route::ReadWrite).await?.notes().await?;
     }
-    subject.cause.set(None);
+    subject.causes.set(Causes::LostMembersOr("DiskFull"));
     db.shell(member, "rm /var/lib/shoal/ballast*", &[]).await.map(drop)
 }
 
 pub(super) async fn freeze_disk(subject: &Subject, member: &str) -> Result<()> {
     let db = &subject.db;
+    subject.causes.set(Causes::LostMembersOr("DiskFrozen"));
     let _frozen = db.tenant.lab.freeze_volume(&db.tenant.namespace, member).await?;
     await_reason(db, "DiskFrozen").await?;
     await_writes(&subject.ledger).await
@@ -91,8 +101,11 @@ pub(super) async fn await_repair(db: &Db, member: &str, files: &[String]) -> Res
 }
 
 /// The kernel picks the victim. If that is the agent, the container ends, and this script with it.
-pub(super) async fn exhaust_memory(db: &Db, member: &str) {
-    let _ = db.shell(member, HOG, &[]).await;
+pub(super) async fn exhaust_memory(subject: &Subject, member: &str) -> Result<()> {
+    subject.causes.set(Causes::LostMembersOr("OutOfMemory"));
+    let said = subject.db.shell(member, HOG, &[]).await;
+    ensure!(!said.is_ok_and(|said| said.contains("spared")), "the kernel killed no process of {member}");
+    Ok(())
 }
 
 pub(super) async fn read_slowly(db: &Db, route: Route) -> Result<()> {
