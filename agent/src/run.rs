@@ -3,7 +3,7 @@
 use std::{net::IpAddr, path::Path, time::Duration};
 
 use anyhow::{Result, ensure};
-use shoal_api::{Activity, Bytes, Cpu, Report, Term, Version, bounded_message, names};
+use shoal_api::{Activity, Bytes, Cpu, Obstacle, Report, Term, Version, bounded_message, names};
 use tokio::{
     signal::unix::{SignalKind, signal},
     sync::watch,
@@ -104,7 +104,7 @@ async fn supervise<E: Engine>(mut engine: E, settings: &Settings, children: Chil
     let client = connection::client()?;
     let mut api = api::connect(client.clone(), settings, reports.subscribe(), uneasy.subscribe());
     space::start(settings.engine, api.clone(), reports.subscribe());
-    let (mut level, mut frozen) = (space::level(), space::frozen());
+    let (mut level, mut stall) = (space::level(), space::stall());
     metrics_access.follow(api.clone());
     let mut keeper = Keeper::start(settings, client.clone(), api.clone(), &engine)?;
     let is_informed = async {
@@ -133,7 +133,7 @@ async fn supervise<E: Engine>(mut engine: E, settings: &Settings, children: Chil
         let timing = disk.register.as_ref().map(|register| register.timing).unwrap_or_default();
         let failure_timeout = timing.failure_timeout.0;
         engine.heed(&disk);
-        let is_frozen = *frozen.borrow_and_update();
+        let is_frozen = *stall.borrow_and_update() == Some(Obstacle::DiskFrozen);
         let view = engine.observe(failure_timeout).await;
         let view = if is_frozen { view.on_frozen_volume(&disk) } else { view };
         let heard = api.borrow_and_update().clone();
@@ -264,7 +264,7 @@ async fn supervise<E: Engine>(mut engine: E, settings: &Settings, children: Chil
                 result = engine.perform(step) => result,
                 _ = api.wait_for(|heard| leader_changed(heard, &disk)), if step.yields_to_elections() => Ok(Outcome::Interrupted),
                 _ = terminating.wait_for(|terminating| *terminating), if step.yields_to_elections() => Ok(Outcome::Interrupted),
-                _ = frozen.wait_for(|frozen| *frozen), if step == &Step::Stop(Manner::Handover) && !is_frozen => Ok(Outcome::Interrupted),
+                _ = stall.wait_for(|stall| *stall == Some(Obstacle::DiskFrozen)), if step == &Step::Stop(Manner::Handover) && !is_frozen => Ok(Outcome::Interrupted),
                 _ = silence.changed(), if matches!(step, Step::Survey { .. }) => Ok(Outcome::Interrupted),
             },
         };

@@ -41,10 +41,16 @@ causes! {
     MemoryFull,
     /// One command or script holds up the engine.
     Busy,
+    /// PostgreSQL assigns no more transaction IDs, since they would wrap around.
+    Wraparound,
+    /// The leader admits no further client.
+    ConnectionsFull,
     /// A member's volume has only its reserve left.
     DiskFull,
     /// A member's volume completes no write.
     DiskFrozen,
+    /// A write to the leader's volume has waited for several seconds.
+    DiskSlow,
     /// Fewer members are up than the spec asks for.
     MembersMissing,
     /// Two members are on one node.

@@ -36,6 +36,8 @@ impl FindingReason {
 pub enum Obstacle {
     // Its volume has completed no write for several seconds.
     DiskFrozen,
+    // One write to its volume has waited for several seconds, while others may complete.
+    DiskSlow,
     // Its volume has only the reserve left.
     DiskFull,
     // It leads, and too few replicas have room on their volumes to confirm a commit.
@@ -44,4 +46,8 @@ pub enum Obstacle {
     MemoryFull,
     // One command or script has kept the engine from all other clients for several seconds.
     Busy,
+    // It assigns no more transaction IDs, since they would wrap around.
+    Wraparound,
+    // It has as many clients as it admits. Those that are connected can still write.
+    ConnectionsFull,
 }

@@ -61,8 +61,9 @@ pub struct PlanSpec {
     /// How long a commit may wait to be archived: 1s to 1h, and 60s when left out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub archive_delay: Option<Span>,
-    /// What a new Database does where the store has an archive of its namespace and name: Stall, the default, waits for a
-    /// person; Restore starts from that archive; Ignore starts empty and leaves it alone.
+    /// What a new Database does where the store has an archive of its namespace and name: Stall waits for a person;
+    /// Restore starts from that archive; Ignore starts empty and leaves it alone. The default is Stall, or Restore for an
+    /// archive that the ObjectStore's `recoverFrom` passes on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_existing_archive: Option<OnExistingArchive>,
     /// Whether deleting a Database takes a backup first; true when left out.

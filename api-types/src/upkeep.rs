@@ -100,9 +100,13 @@ pub struct EngineReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = MESSAGE_LIMIT))]
     pub failure: Option<String>,
-    /// Whether a handover may take longer than a pod's grace period, because the leader has large unlogged tables.
+    /// Whether a handover may take longer than a pod's grace period, because the leader has unlogged tables that are
+    /// large, or that lack the room to be rewritten.
     #[serde(rename = "slowHandover", skip_serializing_if = "std::ops::Not::not")]
     pub slow_handover: bool,
+    /// From an asynchronous engine: whether `WAIT` leaves out a replica that has no vote.
+    #[serde(rename = "hidesNonVoters", skip_serializing_if = "std::ops::Not::not")]
+    pub hides_non_voters: bool,
     /// The memory that its present settings need.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<Bytes>,

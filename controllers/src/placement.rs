@@ -126,7 +126,7 @@ pub(crate) fn node_of_local_volume<'a>(seat: &Seat<'a>, world: &'a World) -> Opt
 /// Whether a member moves with its volume. It is down meanwhile, so its database must be able to spare it.
 pub(crate) fn travels(seat: &Seat, roster: &Roster, world: &World) -> bool {
     let is_haven = |node: &Node| Some(node.name()) != seat.node() && takes(node, &seat.member.spec.template.pods);
-    roster.formation.spec.can_spare_one()
+    roster.can_spare_one()
         && volume(seat, world)
             .is_some_and(|volume| volume.host_path.is_none() && within_reach(volume, world).any(is_haven))
 }

@@ -44,6 +44,11 @@ pub(crate) trait Engine {
     /// How it stands. This does not wait for the server.
     async fn observe(&mut self, failure_timeout: Duration) -> View;
 
+    /// Whether the server refuses writes on a full volume.
+    fn needs_room(&self) -> bool {
+        true
+    }
+
     /// Why the server refuses writes, for a cause that only the engine can see. It is asked after each `observe`.
     fn obstacle(&self) -> Option<Obstacle> {
         None

@@ -3,12 +3,13 @@
 use super::{Disk, Mode, Step, View};
 
 impl View {
-    /// A leader whose volume is frozen counts as hung, so that it is stopped and another voter takes over. A sole voter
-    /// has no successor, and goes on serving what it can read.
+    /// A leader whose volume is frozen counts as hung, so that it is stopped and another voter takes over. Where no
+    /// election can end without the leader's own vote, it goes on serving what it can read.
     pub fn on_frozen_volume(self, disk: &Disk) -> Self {
-        let has_rivals = disk.register.as_ref().is_some_and(|register| register.quorum.voters.len() > 1);
+        let quorum = disk.register.as_ref().map(|register| &register.quorum);
+        let is_replaceable = quorum.is_some_and(|quorum| quorum.voters.len() > quorum.reports_needed());
         match self.mode {
-            Mode::Leader(_) if has_rivals => Self { mode: Mode::Hung, ..self },
+            Mode::Leader(_) if is_replaceable => Self { mode: Mode::Hung, ..self },
             _ => self,
         }
     }

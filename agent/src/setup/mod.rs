@@ -5,13 +5,13 @@ mod arrangement;
 pub(crate) mod notices;
 mod tasks;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 pub(crate) use arrangement::Arrangement;
 use kube::{Api, Client};
-use shoal_api::{Bytes, SetupReport, names};
-use tokio::sync::watch;
+use shoal_api::{Bytes, Obstacle, SetupReport, names};
+use tokio::{sync::watch, time::Instant};
 
 use crate::{
     Settings,
@@ -21,6 +21,9 @@ use crate::{
     findings, secrets, space,
 };
 
+/// Clients come and go at the connection limit, and each change in the report is a write to the API server.
+const CONNECTIONS_STAY_FULL: Duration = Duration::from_secs(5);
+
 /// The loop's end of the tasks.
 pub(crate) struct Keeper {
     wanted: watch::Receiver<Option<Arc<Arrangement>>>,
@@ -28,6 +31,7 @@ pub(crate) struct Keeper {
     told: Option<Arc<Arrangement>>,
     current: watch::Sender<tasks::Current>,
     report: watch::Sender<SetupReport>,
+    connections_full_at: Option<Instant>,
 }
 
 impl Keeper {
@@ -51,7 +55,7 @@ impl Keeper {
             report: report.clone(),
             imported: Default::default(),
         };
-        tokio::spawn(report_freezes(report.clone()));
+        tokio::spawn(report_stalls(report.clone()));
         tokio::spawn(report_notices(report.clone()));
         let settings = settings.clone();
         tokio::spawn(async move {
@@ -64,7 +68,7 @@ impl Keeper {
                 tasks.import()
             );
         });
-        Ok(Self { wanted, told: None, current, report })
+        Ok(Self { wanted, told: None, current, report, connections_full_at: None })
     }
 
     /// Resolves once it is known whom the engine may admit.
@@ -85,11 +89,17 @@ impl Keeper {
                 Err(error) => tracing::warn!("{error:#}"),
             }
         }
+        let full = (space::is_full() && engine.needs_room()).then_some(Obstacle::DiskFull);
+        let obstacle = space::stall().borrow().or(full).or(engine.obstacle());
+        if obstacle == Some(Obstacle::ConnectionsFull) {
+            self.connections_full_at = Some(Instant::now());
+        }
+        let stays_full = self.connections_full_at.is_some_and(|at| at.elapsed() < CONNECTIONS_STAY_FULL);
         if let Some(prints) = self.told.as_ref().map(|told| &told.prints) {
             amend(&self.report, |report| {
                 (report.trusts, report.serves) = (prints.trusts.clone(), prints.serves.clone());
                 report.crowded = crowded(report.crowded.is_some());
-                report.obstacle = space::obstacle().or(engine.obstacle());
+                report.obstacle = obstacle.or(stays_full.then_some(Obstacle::ConnectionsFull));
                 report.findings = findings::all();
                 // So a new run is reported only once it serves, and an Operation that waits for one can go on at once.
                 if duty.is_some() {
@@ -102,10 +112,11 @@ impl Keeper {
 }
 
 /// The agent's loop may itself be waiting for the frozen volume.
-async fn report_freezes(report: watch::Sender<SetupReport>) {
-    let mut frozen = space::frozen();
-    while frozen.changed().await.is_ok() {
-        amend(&report, |report| report.obstacle = space::obstacle());
+async fn report_stalls(report: watch::Sender<SetupReport>) {
+    let mut stall = space::stall();
+    while stall.changed().await.is_ok() {
+        let obstacle = *stall.borrow_and_update();
+        amend(&report, |report| report.obstacle = obstacle);
     }
 }
 

@@ -13,7 +13,7 @@ pub(crate) use self::reserve::Level;
 use crate::api::Heard;
 
 static LEVEL: LazyLock<watch::Sender<Level>> = LazyLock::new(Default::default);
-static FROZEN: LazyLock<watch::Sender<bool>> = LazyLock::new(Default::default);
+static STALL: LazyLock<watch::Sender<Option<Obstacle>>> = LazyLock::new(Default::default);
 
 pub(crate) fn start(engine: Engine, heard: watch::Receiver<Heard>, reports: watch::Receiver<Option<Report>>) {
     let requested = move || heard.borrow().member.as_ref().map(|member| member.spec.template.storage_size.0);
@@ -23,7 +23,7 @@ pub(crate) fn start(engine: Engine, heard: watch::Receiver<Heard>, reports: watc
     };
     tokio::spawn(reserve::keep(&LEVEL, engine, requested, is_serving));
     let runtime = tokio::runtime::Handle::current();
-    std::thread::spawn(move || stall::detect(&FROZEN, &runtime));
+    std::thread::spawn(move || stall::detect(&STALL, &runtime));
 }
 
 /// How full the volume is.
@@ -40,11 +40,7 @@ pub(crate) fn usable() -> anyhow::Result<u64> {
     if is_full() { Ok(0) } else { crate::volume::room() }
 }
 
-/// Whether the volume has stopped completing writes.
-pub(crate) fn frozen() -> watch::Receiver<bool> {
-    FROZEN.subscribe()
-}
-
-pub(crate) fn obstacle() -> Option<Obstacle> {
-    FROZEN.borrow().then_some(Obstacle::DiskFrozen).or(is_full().then_some(Obstacle::DiskFull))
+/// Whether the volume is frozen or slow.
+pub(crate) fn stall() -> watch::Receiver<Option<Obstacle>> {
+    STALL.subscribe()
 }

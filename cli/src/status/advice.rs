@@ -29,8 +29,15 @@ pub fn next_step(cause: Cause, target: &str) -> String {
         Cause::OutOfMemory => "Raise the memory in spec.resources.".into(),
         Cause::MemoryFull => "Raise the memory in spec.resources, or delete keys that you no longer need.".into(),
         Cause::Busy => "Wait for the command, or end it with SCRIPT KILL or FUNCTION KILL.".into(),
+        Cause::Wraparound => {
+            "End the oldest open or prepared transaction. Autovacuum then freezes old rows, and writes resume.".into()
+        }
+        Cause::ConnectionsFull => {
+            "Close idle connections, or raise the limit in spec.parameters. For PostgreSQL, add spec.pooler.".into()
+        }
         Cause::DiskFull => "Raise spec.storage.size, and spec.storage.maxSize if that is lower.".into(),
         Cause::DiskFrozen => "Have a platform engineer check the storage of that member's node.".into(),
+        Cause::DiskSlow => "Lower the load on the disk, or have a platform engineer check the storage.".into(),
         Cause::MembersMissing => format!("Shoal brings the member back or replaces it. If that lasts, see {logs}."),
         Cause::SharedNode => {
             "Add or uncordon a node, or lower spec.members. Shoal then moves a member by itself.".into()

@@ -37,6 +37,7 @@ pub(super) fn assess(seen: &Observed) -> Health {
         None if up < usize::from(wanted.min(reached.unwrap_or(0))) => {
             (true, Note::new(Cause::MembersMissing.reason(), detail(&count)))
         }
+        None if let Some(note) = obstacles::of_new_clients(roster) => (true, note),
         None => (false, Note::new("Healthy", "")),
     };
     let stalled = formation.holding(STALLED).or_else(|| roster.leadership?.holding(STALLED));

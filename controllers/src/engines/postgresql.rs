@@ -11,7 +11,7 @@ pub(super) const TRAITS: Traits = Traits {
     port: PORT,
     least_memory: Bytes::mebi(128),
     least_storage: Bytes::mebi(512),
-    freeing_space: "DROP or TRUNCATE tables in `kubectl shoal connect`, or after BEGIN READ WRITE",
+    freeing_space: "VACUUM, DROP or TRUNCATE tables in `kubectl shoal connect`. Other clients can drop or truncate after BEGIN READ WRITE",
     most_members: MAX_MEMBERS,
     features: &[
         Feature::Pooler,

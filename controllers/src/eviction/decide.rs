@@ -10,9 +10,7 @@ use k8s_openapi::{
         util::intstr::IntOrString,
     },
 };
-use shoal_api::{
-    DrainPolicy, Durability, Formation, Migration, Move, Operation, OperationSpec, Span, Switchover, Time, names,
-};
+use shoal_api::{DrainPolicy, Formation, Migration, Move, Operation, OperationSpec, Span, Switchover, Time, names};
 
 use crate::{
     claims,
@@ -43,13 +41,8 @@ pub(super) fn decide(roster: &Roster, world: &World, now: Time) -> Actions<Forma
         && !threatened.is_empty()
         && threatened.iter().all(|one| !one.is_doomed);
     let is_upgrading = roster.slot().is_some_and(|slot| slot.upgrade.is_some());
-    // Members that share a node may have one vote between them, and the database then has no voter to spare.
-    let has_spare_voter = formation.spec.durability != Durability::Strict
-        || !roster.seats.iter().any(|seat| roster.is_denied_vote(seat))
-        || roster.register().is_some_and(|register| register.quorum.reports_needed() > 1);
     let deleted = claims::describe_doomed(roster, world);
-    let may_evict =
-        ((formation.spec.can_spare_one() && has_spare_voter) || may_stop) && !is_upgrading && deleted.is_none();
+    let may_evict = (roster.can_spare_one() || may_stop) && !is_upgrading && deleted.is_none();
     // An eviction gives a leader only its pod's grace period, and a drain evicts right after it cordons. So the budget of
     // a leader that needs longer opens only once a node is cordoned and the leader is elsewhere.
     let is_slow = roster.setup_report().and_then(|report| report.engine.as_ref()).is_some_and(|one| one.slow_handover);

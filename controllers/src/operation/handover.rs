@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use chrono::SubsecRound;
-use shoal_api::{Handover, Operation, Pause, PoolMode, Pooler, Slot, Time};
+use shoal_api::{Handover, NoticeReason, Operation, Pause, PoolMode, Pooler, Slot, Time};
 
 use super::{Observed, jobs::running};
 use crate::{
@@ -67,6 +67,16 @@ pub(super) fn begin(
     running(format!("handing over to {}", successor.name()))
 }
 
+/// What to say until the leader has stopped, with its reason if it refuses to.
+pub(super) fn under_way(order: &Handover, roster: &Roster) -> Verdict {
+    let began = roster.slot_holder().map(Meta::created);
+    let notices = roster.setup_report().into_iter().flat_map(|report| &report.notices);
+    let refusal =
+        notices.rev().find(|notice| notice.reason == NoticeReason::HandoverBlocked && Some(notice.at) >= began);
+    let why = refusal.map(|notice| format!(". {}", notice.message)).unwrap_or_default();
+    running(format!("handing over to {}{why}", order.member))
+}
+
 /// For a job that goes on afterwards: waits until another term is served, or the member to lead has dropped out.
 pub(super) fn finish(roster: &Roster, slot: &mut Slot) -> Result<(), Verdict> {
     let Some(order) = &slot.handover else { return Ok(()) };
@@ -75,7 +85,7 @@ pub(super) fn finish(roster: &Roster, slot: &mut Slot) -> Result<(), Verdict> {
         register.term > order.term || !is_wanted
     });
     if !is_over {
-        return Err(running(format!("handing over to {}", order.member)));
+        return Err(under_way(order, roster));
     }
     (slot.handover, slot.pause) = (None, None);
     Ok(())

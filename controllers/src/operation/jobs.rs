@@ -95,7 +95,7 @@ fn switchover(
     let serving = roster.serving_leader().zip(roster.register());
     if let Some(order) = &slot.handover {
         let Some((leader, register)) = serving.filter(|(_, register)| register.term > order.term) else {
-            return running(format!("handing over to {}", order.member));
+            return handover::under_way(order, roster);
         };
         let previous = register.election.as_ref().and_then(|election| election.previous.as_ref());
         let moved = job.to.is_none() && previous != register.leader.as_ref();
@@ -191,8 +191,9 @@ fn restart(
     if let Err(blocked) = check_volume(next, seen).and_then(|()| roster.may_go_down(next).map_err(blocked)) {
         return progress(blocked, old.len());
     }
-    // A leader hands over by itself as its pod ends, but that would be without warning for a pooler.
-    if roster.is_named_leader(next) && handover::is_pooled(roster) {
+    // A leader hands over by itself as its pod ends. But a pooler would get no warning, and the pod's grace period may be
+    // too short to keep the rows of unlogged tables.
+    if roster.is_named_leader(next) && (handover::is_pooled(roster) || roster.is_up(next)) {
         let stopping = match placement::successor(roster, seen.world) {
             Some(successor) => Err(handover::begin(successor, seen, roster, slot, now, actions)),
             None => handover::pause(seen, roster, slot, now, actions),

@@ -110,7 +110,7 @@ pub(super) fn advance(
     };
     // A database that cannot spare a member to try the build on gets a further one.
     let need =
-        if !spec.can_spare_one() && (roster.is_up(next) || !course.reverting) { Need::Member } else { Need::Pod };
+        if !roster.can_spare_one() && (roster.is_up(next) || !course.reverting) { Need::Member } else { Need::Pod };
     let begun = update::begin(next, Some(need), seen, roster, slot, now, actions);
     staging.held_back.retain(|name| slot.restarting.as_ref() != Some(name) && roster.seat(name).is_some());
     slot.staging = Some(staging);

@@ -12,6 +12,7 @@ use crate::{
     meta::Meta,
     roster::{Roster, Seat},
     runtime::{Note, World},
+    upkeep,
 };
 
 /// The reason of a Database, and of its Formation's `Placed`, while members share a node.
@@ -42,6 +43,11 @@ impl<'a> Roster<'a> {
     pub fn is_denied_vote(&self, seat: &Seat<'a>) -> bool {
         let Some((node, register)) = seat.node().zip(self.register()) else { return false };
         if self.is_named_leader(seat) || self.seats.iter().filter(|other| other.node() == Some(node)).count() < 2 {
+            return false;
+        }
+        // While `WAIT` counts a replica, the replica must vote, or an election could overlook a write that it has confirmed.
+        let counts_all = |one: &Seat| upkeep::engine(one).is_some_and(|engine| !engine.hides_non_voters);
+        if self.traits().is_asynchronous && self.seats.iter().any(counts_all) {
             return false;
         }
         let is_voter = |one: &Seat| register.quorum.includes_member(one.name());

@@ -7,8 +7,8 @@ use std::{cmp::Ordering, sync::Arc};
 use k8s_openapi::api::core::v1::Pod;
 pub use seat::Seat;
 use shoal_api::{
-    Activity, Build, Cause, Complaint, CopyId, Formation, Leadership, LeadershipSpec, LogReport, Member, Operation,
-    Purpose, Report, SetupReport, Slot, StandbyState, Upgrading, names,
+    Activity, Build, Cause, Complaint, CopyId, Durability, Formation, Leadership, LeadershipSpec, LogReport, Member,
+    Operation, Purpose, Report, SetupReport, Slot, StandbyState, Upgrading, names,
 };
 
 use crate::{
@@ -113,8 +113,13 @@ impl<'a> Roster<'a> {
     /// The Operation that holds the database. One that was deleted just as it took the slot leaves it written, and
     /// its orders count for nothing.
     pub fn slot(&self) -> Option<&'a Slot> {
+        self.slot_holder().and(self.formation.status.as_ref()?.operation.as_ref())
+    }
+
+    /// The Operation that the slot names.
+    pub fn slot_holder(&self) -> Option<&'a Operation> {
         let slot = self.formation.status.as_ref()?.operation.as_ref()?;
-        self.operations.iter().any(|operation| operation.id() == slot.uid).then_some(slot)
+        self.operations.iter().find(|operation| operation.id() == slot.uid).map(AsRef::as_ref)
     }
 
     /// The member of this name.
@@ -286,6 +291,16 @@ impl<'a> Roster<'a> {
             .then(|| Note::new(Cause::LeaderDown.reason(), format!("the pod of leader {leader} is not ready")))
     }
 
+    /// Whether it takes writes while one of its members is down. Members that share a node may have one vote between them,
+    /// and the database then has no voter to spare.
+    pub fn can_spare_one(&self) -> bool {
+        let spec = &self.formation.spec;
+        let has_spare_voter = spec.durability != Durability::Strict
+            || !self.seats.iter().any(|seat| self.is_denied_vote(seat))
+            || self.register().is_some_and(|register| register.quorum.reports_needed() > 1);
+        spec.can_spare_one() && has_spare_voter
+    }
+
     /// Whether a member may be taken down now, and if not, why. Everything that disturbs a member asks here.
     pub fn may_go_down(&self, seat: &Seat<'a>) -> Result<(), String> {
         let others = || self.seats.iter().filter(|other| other.name() != seat.name());
@@ -297,7 +312,7 @@ impl<'a> Roster<'a> {
         }
         let quorum = self.register().map(LeadershipSpec::enforced);
         let needed = quorum.map_or(0, |quorum| quorum.reports_needed().max(usize::from(quorum.acks) + 1));
-        if others().count() - down.len() >= needed {
+        if others().filter(|other| self.is_up(other) && self.votes(other)).count() >= needed {
             return Ok(());
         }
         Err(format!("{} cannot go down while {} is not up", seat.name(), down.join(" and ")))

@@ -1497,6 +1497,9 @@ spec:
                         description: Why it did not start with them. It runs on those that it had.
                         maxLength: 2048
                         type: string
+                      hidesNonVoters:
+                        description: "From an asynchronous engine: whether `WAIT` leaves out a replica that has no vote."
+                        type: boolean
                       lowers:
                         description: Whether a leader must have one of them before its replicas can.
                         type: boolean
@@ -1536,7 +1539,7 @@ spec:
                       slowHandover:
                         description: >-
                           Whether a handover may take longer than a pod's grace period, because the
-                          leader has large unlogged tables.
+                          leader has unlogged tables that are large, or that lack the room to be rewritten.
                         type: boolean
                     type: object
                   findings:
@@ -1645,10 +1648,13 @@ spec:
                     description: Why the member cannot take writes, although its engine may be running.
                     enum:
                     - DiskFrozen
+                    - DiskSlow
                     - DiskFull
                     - ReplicasFull
                     - MemoryFull
                     - Busy
+                    - Wraparound
+                    - ConnectionsFull
                     type: string
                   pod:
                     description: The UID of the pod that says this.

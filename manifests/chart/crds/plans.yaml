@@ -852,7 +852,7 @@ spec:
                 - message: must be Move or Stop
                   rule: self.lowerAscii() in ["move", "stop"]
               onExistingArchive:
-                description: "What a new Database does where the store has an archive of its namespace and name: Stall, the default, waits for a person; Restore starts from that archive; Ignore starts empty and leaves it alone."
+                description: "What a new Database does where the store has an archive of its namespace and name: Stall waits for a person; Restore starts from that archive; Ignore starts empty and leaves it alone. The default is Stall, or Restore for an archive that the ObjectStore's `recoverFrom` passes on."
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:

@@ -32,6 +32,7 @@ impl Started {
     pub(crate) fn report(&self, member: &MemberSpec, pod: &str) -> SetupReport {
         let wanted = wanted(Some(member));
         let engine = EngineReport {
+            hides_non_voters: true,
             run: self.run.clone(),
             revision: member.setup.revision.clone(),
             sized_for: None,

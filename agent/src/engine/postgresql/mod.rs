@@ -271,7 +271,12 @@ impl Engine for Postgres {
     }
 
     fn obstacle(&self) -> Option<Obstacle> {
-        self.config.limits.are_replicas_full.then_some(Obstacle::ReplicasFull)
+        let sample = self.server.as_ref().and_then(Server::sample).filter(|sample| !sample.in_recovery);
+        let of_server = sample.and_then(|sample| {
+            let wraparound = sample.nears_wraparound.then_some(Obstacle::Wraparound);
+            wraparound.or(sample.refuses_clients.then_some(Obstacle::ConnectionsFull))
+        });
+        self.config.limits.are_replicas_full.then_some(Obstacle::ReplicasFull).or(of_server)
     }
 
     async fn changed(&mut self) {

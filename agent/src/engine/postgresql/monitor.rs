@@ -22,6 +22,10 @@ use crate::protocol::Link;
 
 const QUICK: Duration = Duration::from_millis(10);
 const CALM: Duration = Duration::from_millis(500);
+const CLIENT_LIMIT: &str = "current_setting('max_connections')::int - current_setting('reserved_connections')::int
+    - current_setting('superuser_reserved_connections')::int";
+/// PostgreSQL stops three million transactions short of wraparound.
+const OLDEST_AGE: i32 = i32::MAX - 3_000_000;
 
 /// What the server said of itself.
 #[derive(Debug, PartialEq)]
@@ -39,6 +43,10 @@ pub(super) struct Sample {
     pub(super) links: Vec<Link>,
     /// The copies of the replicas that say that their volumes are full.
     pub(super) full_replicas: Vec<String>,
+    /// Whether only the reserved connections are left.
+    pub(super) refuses_clients: bool,
+    /// Whether it has stopped assigning transaction IDs.
+    pub(super) nears_wraparound: bool,
 }
 
 #[derive(Clone, Default)]
@@ -111,7 +119,9 @@ async fn converse(
                 link.application_name, link.flush_lsn, link.replay_lsn,
                 case when pg_is_in_recovery() then pg_is_wal_replay_paused() else false end,
                 array(select application_name from pg_stat_activity
-                      where usename = '{REPLICATOR}' and starts_with(application_name, '{FULL_REPLICA}'))
+                      where usename = '{REPLICATOR}' and starts_with(application_name, '{FULL_REPLICA}')),
+                (select count(*) from pg_stat_activity where backend_type = 'client backend') >= {CLIENT_LIMIT},
+                (select max(age(datfrozenxid)) from pg_database where datconnlimit <> -2) >= {OLDEST_AGE}
          from (select) as server
          left join pg_stat_replication as link on link.state in ('catchup', 'streaming') and link.replay_lsn is not null"
     );
@@ -158,6 +168,8 @@ fn read(rows: &[Row]) -> Result<Sample> {
         is_paused: row.try_get(7)?,
         links,
         full_replicas: full.iter().filter_map(|name| name.strip_prefix(FULL_REPLICA)).map(str::to_owned).collect(),
+        refuses_clients: row.try_get(9)?,
+        nears_wraparound: row.try_get(10)?,
     })
 }
 

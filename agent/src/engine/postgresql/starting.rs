@@ -229,7 +229,7 @@ impl Postgres {
             revision: self.config.arrangement.setup.revision.clone(),
             sized_for: Some(Bytes(self.config.sizing.memory)),
             failure,
-            slow_handover: self.leading.unlogged.is_large(),
+            slow_handover: self.leading.unlogged.is_slow(),
             ..compare(&self.config.at_start, &wanted, self.config.sizing.memory)
         }
     }

@@ -7,6 +7,7 @@ mod archive;
 mod background;
 pub(crate) mod busy;
 mod client;
+mod connections;
 mod import;
 mod installation;
 mod inventory;
@@ -57,6 +58,8 @@ struct Shared {
     /// Whether the quorum needs no replica, so that a write may be on this member alone.
     is_sole_copy: watch::Sender<bool>,
     usage: watch::Sender<Memory>,
+    /// Whether the server has reached `maxclients`.
+    refuses_clients: watch::Sender<bool>,
     arrangement: watch::Sender<Arc<Arrangement>>,
     tended: watch::Sender<Option<Tended>>,
     /// See [`EngineReport::changes_until`].
@@ -100,6 +103,7 @@ impl Valkey {
                 timing: watch::Sender::default(),
                 is_sole_copy: watch::Sender::default(),
                 usage: watch::Sender::default(),
+                refuses_clients: watch::Sender::default(),
                 arrangement: watch::Sender::default(),
                 tended: watch::Sender::default(),
                 changes_until: watch::Sender::default(),
@@ -144,9 +148,18 @@ impl Engine for Valkey {
         }
     }
 
+    fn needs_room(&self) -> bool {
+        !parameters::is_cache(&self.shared.arrangement.borrow().settings)
+    }
+
     fn obstacle(&self) -> Option<Obstacle> {
         let is_busy = busy::last().filter(|last| last.leads.is_some())?.holds_up_clients();
-        is_busy.then_some(Obstacle::Busy).or(self.shared.usage.borrow().is_full.then_some(Obstacle::MemoryFull))
+        let found = [
+            (is_busy, Obstacle::Busy),
+            (self.shared.usage.borrow().is_full, Obstacle::MemoryFull),
+            (*self.shared.refuses_clients.borrow(), Obstacle::ConnectionsFull),
+        ];
+        found.into_iter().find_map(|(holds, obstacle)| holds.then_some(obstacle))
     }
 
     async fn changed(&mut self) {
@@ -203,6 +216,7 @@ impl Engine for Valkey {
             memory,
             data_in_memory: self.shared.usage.borrow().data.map(Bytes),
             changes_until: self.shared.changes_until.borrow().filter(|_| !parameters::is_cache(&arrangement.settings)),
+            hides_non_voters: true,
             ..Default::default()
         }
     }

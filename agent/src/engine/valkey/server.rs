@@ -22,7 +22,7 @@ use super::{
     },
     background,
     busy::{self, HANG_LIMIT},
-    client, installation, memory, position,
+    client, connections, installation, memory, position,
     role::{NOBODY, Role, TOO_MANY},
     tend,
 };
@@ -91,6 +91,7 @@ impl Server {
         tasks.spawn(background::report_changes(role.clone(), shared.clone()));
         tasks.spawn(background::keep_route(role.clone(), shared.clone()));
         tasks.spawn(memory::watch(shared.clone()));
+        tasks.spawn(connections::watch(shared.clone()));
         tasks.spawn(tend::run(role.clone(), shared.clone()));
         Ok(Self { child, role, mode, is_hung, hurry, editor: shared.editor.clone(), tasks })
     }

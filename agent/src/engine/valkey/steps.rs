@@ -198,6 +198,7 @@ impl Valkey {
         (self.server, self.is_intact) = (None, false);
         self.shared.tended.send_replace(None);
         self.shared.usage.send_modify(|usage| (usage.is_full, usage.usage) = (false, None));
+        self.shared.refuses_clients.send_replace(false);
         Ok(())
     }
 }

@@ -13,7 +13,7 @@ pub(super) fn outage(roster: &Roster) -> Option<Note> {
     if roster.is_fenced() || roster.formation.spec.hibernate {
         return outage;
     }
-    let of_leader = roster.named_leader().and_then(|leader| leader.obstacle());
+    let of_leader = of_leader(roster).filter(|obstacle| *obstacle != Obstacle::ConnectionsFull);
     let among_members = || roster.seats.iter().filter_map(Seat::obstacle).find(is_of_disk);
     let Some(obstacle) = of_leader.or_else(|| outage.as_ref().and_then(|_| among_members())) else {
         return outage.map(|outage| out_of_memory(roster).unwrap_or(outage));
@@ -21,16 +21,22 @@ pub(super) fn outage(roster: &Roster) -> Option<Note> {
     let Note { reason, message } = describe(roster, obstacle);
     let way_out = match obstacle {
         Obstacle::DiskFrozen => "Writes resume once the storage answers again".into(),
-        Obstacle::Busy => "SCRIPT KILL or FUNCTION KILL ends a script that has not written yet".into(),
-        Obstacle::MemoryFull => {
-            "Reads and deletes still work. Raise the memory in spec.resources, or delete keys".into()
-        }
         Obstacle::DiskFull | Obstacle::ReplicasFull if outage.is_some() => growth(roster),
         Obstacle::DiskFull | Obstacle::ReplicasFull => {
             format!("The database is read-only. {}. To free space, {}", growth(roster), roster.traits().freeing_space)
         }
+        _ => return Some(Note { reason, message }),
     };
     Some(Note::new(&reason, format!("{message}. {way_out}")))
+}
+
+fn of_leader(roster: &Roster) -> Option<Obstacle> {
+    roster.named_leader()?.obstacle()
+}
+
+/// The leader refuses new clients, while those that are connected go on writing.
+pub(super) fn of_new_clients(roster: &Roster) -> Option<Note> {
+    of_leader(roster).filter(|obstacle| *obstacle == Obstacle::ConnectionsFull).map(|full| describe(roster, full))
 }
 
 fn out_of_memory(roster: &Roster) -> Option<Note> {
@@ -65,14 +71,35 @@ fn describe(roster: &Roster, obstacle: Obstacle) -> Note {
         Obstacle::DiskFrozen => {
             Note::new(Cause::DiskFrozen.reason(), format!("disk frozen: no write completes on {}", members(obstacle)))
         }
+        Obstacle::DiskSlow => Note::new(
+            Cause::DiskSlow.reason(),
+            format!("disk slow: commits wait, as a write on {} has not completed for 9 s", members(obstacle)),
+        ),
         Obstacle::DiskFull | Obstacle::ReplicasFull => Note::new(
             Cause::DiskFull.reason(),
             format!("disk full: only the reserve is left on {}", members(Obstacle::DiskFull)),
         ),
-        Obstacle::Busy => {
-            Note::new(Cause::Busy.reason(), format!("one command or script holds up {}", members(obstacle)))
-        }
-        Obstacle::MemoryFull => Note::new(Cause::MemoryFull.reason(), "memory full: the data has reached maxmemory"),
+        Obstacle::Busy => Note::new(
+            Cause::Busy.reason(),
+            format!(
+                "one command or script holds up {}. SCRIPT KILL or FUNCTION KILL ends a script that has not written yet",
+                members(obstacle)
+            ),
+        ),
+        Obstacle::MemoryFull => Note::new(
+            Cause::MemoryFull.reason(),
+            "memory full: the data has reached maxmemory. Reads and deletes still work. Raise the memory in \
+             spec.resources, or delete keys",
+        ),
+        Obstacle::Wraparound => Note::new(
+            Cause::Wraparound.reason(),
+            "PostgreSQL refuses writes to prevent transaction ID wraparound, until vacuum has frozen old rows. An old open \
+             or prepared transaction keeps it from that",
+        ),
+        Obstacle::ConnectionsFull => Note::new(
+            Cause::ConnectionsFull.reason(),
+            "the leader has reached its connection limit and refuses new clients. Those that are connected can write",
+        ),
     }
 }
 

@@ -45,11 +45,11 @@ fn operations_take_the_slot_one_at_a_time_oldest_first() {
 fn a_restart_takes_one_pod_at_a_time_and_the_leader_last() {
     let mut cluster = Cluster::healthy(3);
     order(&mut cluster, "job", json!({"restart": {}}));
-    for ordinal in [2, 3, 1] {
+    for ordinal in [2, 3] {
         assert_eq!(deletions(&mut cluster), [format!("delete Pod orders-{ordinal}")]);
         cluster.obey();
     }
-    assert_eq!(deletions(&mut cluster), NOTHING);
+    assert_eq!(cluster.work(), ["hand over to orders-2", "delete Pod orders-1"]);
     assert_eq!(cluster.get::<Operation>("job").status.as_ref().unwrap().progress.as_deref(), Some("3/3"));
 }
 

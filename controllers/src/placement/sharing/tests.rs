@@ -3,7 +3,7 @@ use k8s_openapi::api::{
     policy::v1::PodDisruptionBudget,
 };
 use serde_json::json;
-use shoal_api::{Conditioned, CopyId, DEGRADED, Database, Formation, Member, StandbyState};
+use shoal_api::{Conditioned, CopyId, DEGRADED, Database, Formation, Member, Rollout, StandbyState};
 
 use super::votes_per_node;
 use crate::{fixture::*, roster::Roster};
@@ -57,6 +57,28 @@ fn a_replica_beside_the_leader_has_no_vote_while_another_node_has_a_replica() {
     cluster.sees(3, StandbyState::Gone);
     assert_eq!(voters(&mut cluster), ["orders-1", "orders-3"]);
     assert_eq!(cluster.ready::<Database>(NAME).reason, "WritesWaiting");
+}
+
+#[test]
+fn a_rollout_takes_no_voter_down_that_commits_need() {
+    let mut cluster = Cluster::healthy(3);
+    crowd(&mut cluster, &["node1", "node1", "node3"]);
+    voters(&mut cluster);
+    cluster.add::<Rollout>(json!({"metadata": {"name": "r"}, "spec": {"release": "pg-17.11"}}));
+    cluster.wait(1);
+    cluster.settle();
+    assert_eq!((cluster.names::<Member>().len(), cluster.names::<Pod>().len()), (4, 4));
+    assert!((1..=3).all(|ordinal| cluster.get::<Member>(&member(ordinal)).spec.template.image.ends_with("17.10")));
+}
+
+#[test]
+fn a_valkey_replica_keeps_its_vote_while_wait_would_count_it() {
+    let mut cluster = Cluster::new(json!({"members": 3})).of("Valkey", &["9.1.0"]).founded();
+    cluster.engine(2, |engine| engine.hides_non_voters = false);
+    crowd(&mut cluster, &["node1", "node1", "node3"]);
+    assert_eq!(voters(&mut cluster).len(), 3);
+    cluster.engine(2, |engine| engine.hides_non_voters = true);
+    assert_eq!(voters(&mut cluster), ["orders-1", "orders-3"]);
 }
 
 #[test]

@@ -24,19 +24,19 @@ use crate::{
 
 /// A replica whose volume is full keeps a session on the leader, with this and its copy as the `application_name`.
 pub(super) const FULL_REPLICA: &str = "full ";
-const POLICE_PERIOD: Duration = Duration::from_millis(50);
+const WRITER_POLL: Duration = Duration::from_millis(50);
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 /// A background task that runs for as long as its key stays the same.
-struct Keyed<K>(Option<(K, JoinSet<()>)>);
+struct TaskByKey<K>(Option<(K, JoinSet<()>)>);
 
-impl<K> Default for Keyed<K> {
+impl<K> Default for TaskByKey<K> {
     fn default() -> Self {
         Self(None)
     }
 }
 
-impl<K: Clone + PartialEq> Keyed<K> {
+impl<K: Clone + PartialEq> TaskByKey<K> {
     fn keep<F: Future<Output = ()> + Send + 'static>(&mut self, key: Option<K>, task: impl FnOnce(K) -> F) {
         if self.0.as_ref().map(|(running, _)| running) != key.as_ref() {
             self.0 = key.map(|key| (key.clone(), JoinSet::from_iter([task(key)])));
@@ -48,9 +48,9 @@ impl<K: Clone + PartialEq> Keyed<K> {
 pub(super) struct Guard {
     /// The leader's address and this member's copy, while another member leads.
     upstream: Option<(IpAddr, CopyId)>,
-    announcing: Keyed<(IpAddr, CopyId)>,
-    policing: Keyed<Level>,
-    sweeping: Keyed<Term>,
+    announcing: TaskByKey<(IpAddr, CopyId)>,
+    ending_writers: TaskByKey<Level>,
+    sweeping: TaskByKey<Term>,
 }
 
 impl Guard {
@@ -78,7 +78,9 @@ impl Postgres {
         let (guard, remote) = (&mut self.full, &self.remote);
         let upstream = guard.upstream.clone().filter(|_| new.level.is_full());
         guard.announcing.keep(upstream, |(address, copy)| announce(remote.clone(), address, copy));
-        guard.policing.keep((new.refuses_writes() && sample.is_some()).then_some(new.level), police);
+        // No client of a replica can write to its volume, apart from temporary files.
+        let level = if term.is_some() { new.level } else { new.level.min(Level::Full) };
+        guard.ending_writers.keep((new.refuses_writes() && sample.is_some()).then_some(level), end_writers);
         guard.sweeping.keep(term.filter(|_| self.config.open), |_| async {
             // A failover has the CPUs to itself first.
             sleep(CHORE_PERIOD).await;
@@ -116,22 +118,22 @@ async fn announce(remote: Remote, address: IpAddr, copy: CopyId) {
 }
 
 /// Ends the sessions that go on writing, and has a checkpoint recycle what WAL it can.
-async fn police(level: Level) {
+async fn end_writers(level: Level) {
     let (since, is_exhausted) = (SystemTime::now(), level == Level::Exhausted);
     // DELETE writes WAL, and VACUUM FULL a new file, before either frees anything.
     let freeing = if is_exhausted { "drop|truncate" } else { "drop|truncate|delete|vacuum" };
     let spared = format!(r"\m({freeing})\M|^\s*(commit|end|rollback)\M");
-    let end_writers = persist(|| async {
+    let end_sessions = persist(|| async {
         let session = Session::local().await?;
         let statement = session.prepare(include_str!("writers.sql")).await?;
         loop {
             session.execute(&statement, &[&since, &spared, &is_exhausted]).await?;
-            sleep(POLICE_PERIOD).await;
+            sleep(WRITER_POLL).await;
         }
     });
     let checkpoint = async {
         let done = async { Session::local().await?.run("checkpoint").await };
         done.await.unwrap_or_else(|error| tracing::warn!("cannot checkpoint on the full volume: {error:#}"));
     };
-    tokio::join!(end_writers, checkpoint);
+    tokio::join!(end_sessions, checkpoint);
 }

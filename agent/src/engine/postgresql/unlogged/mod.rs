@@ -51,13 +51,14 @@ static CONVERTED_AHEAD: LazyLock<watch::Sender<Option<Instant>>> = LazyLock::new
 #[derive(Default)]
 pub(super) struct State {
     work: Work,
-    is_large: Arc<AtomicBool>,
+    is_slow: Arc<AtomicBool>,
 }
 
 impl State {
-    /// Whether they had more than [`LARGE`] before any conversion.
-    pub(super) fn is_large(&self) -> bool {
-        self.is_large.load(Relaxed)
+    /// Whether the tables, before any conversion, had more than [`LARGE`] or lacked the room to be rewritten. A pod's
+    /// grace period is then not enough for a handover.
+    pub(super) fn is_slow(&self) -> bool {
+        self.is_slow.load(Relaxed)
     }
 }
 
@@ -147,7 +148,7 @@ impl Postgres {
         };
         if is_due && self.config.open && matches!(self.config.role, Role::Leader { .. }) && self.server.is_some() {
             CONVERTED_AHEAD.send_replace(None);
-            let (data, is_large) = (self.installation.data.clone(), self.leading.unlogged.is_large.clone());
+            let (data, is_slow) = (self.installation.data.clone(), self.leading.unlogged.is_slow.clone());
             let restore = async move {
                 // The clients that waited for this leader go first.
                 sleep(GLANCE / 2).await;
@@ -159,7 +160,7 @@ impl Postgres {
                     let data = data.clone();
                     let size = spawn_blocking(move || files::size(&data)).await.unwrap_or_default();
                     if CONVERTED_AHEAD.borrow().is_none() {
-                        is_large.store(size > LARGE, Relaxed);
+                        is_slow.store(size > LARGE || !persistence::has_room_to_log(size), Relaxed);
                     }
                     sleep(MEASURING_PERIOD).await;
                 }

@@ -101,9 +101,10 @@ async fn lock_record() -> Result<Session> {
 #[error("{0}")]
 struct NeededLogged(String);
 
-/// The room that rewriting relations of this size takes. A slot's limit and `max_wal_size` bound the WAL that is kept.
+/// The room that rewriting relations of this size takes. The rewrite and the freeze each write the rows to the WAL, and a
+/// slot's limit and `max_wal_size` bound the WAL that is kept.
 fn room_needed(size: u64, volume: u64, persistence: Persistence) -> u64 {
-    size + if persistence == Persistence::Logged { size.min(volume / 8 * 3) } else { 0 }
+    size + if persistence == Persistence::Logged { (size * 2).min(volume / 8 * 3) } else { 0 }
 }
 
 struct Inside {
@@ -172,8 +173,9 @@ impl Inside {
                 }
                 let statements = format!(
                     "begin; set local shoal.relations = '{{{ids}}}'; set local shoal.persistence = {keyword};
-                     {pin} {}; {unpin}",
-                    include_str!("alter.sql")
+                     {pin} {}; {}; {unpin}",
+                    include_str!("alter.sql"),
+                    include_str!("freeze.sql")
                 );
                 self.session.batch_execute(&statements).await?;
                 // It is sent separately, so that a rewrite whose task was cancelled is rolled back.
@@ -209,6 +211,10 @@ impl Inside {
             }
         }
     }
+}
+
+pub(super) fn has_room_to_log(size: u64) -> bool {
+    check_room(size, Persistence::Logged).is_ok()
 }
 
 fn check_room(size: u64, persistence: Persistence) -> Result<()> {

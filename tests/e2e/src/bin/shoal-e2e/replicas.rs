@@ -2,7 +2,9 @@
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use shoal_e2e::{Tenant, await_writes, check_mentions, check_nothing_lost, e2e, ensure_eq, fill_connections, until};
+use shoal_e2e::{
+    Tenant, await_writes, check_condition, check_mentions, check_nothing_lost, e2e, ensure_eq, fill_connections, until,
+};
 use shoal_testkit::Route;
 
 #[e2e(Full, Namespace)]
@@ -118,11 +120,12 @@ async fn a_replica_on_a_full_volume_says_so_and_catches_up_once_there_is_room(te
 }
 
 #[e2e(Full, Namespace)]
-async fn a_full_max_connections_causes_no_election(tenant: &Tenant) -> Result<()> {
+async fn a_full_max_connections_is_reported_and_causes_no_election(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision(3).await?;
     let ([_, replica, _], ledger) = (db.roles().await?, db.ledger().await?);
     let term = db.term().await?;
     let sessions = fill_connections(&db).await?;
+    db.await_condition("Degraded=True/ConnectionsFull").await?;
 
     // Many times the default failureTimeout. A replica that starts meanwhile has to get in, too.
     let waited = tokio::time::sleep(std::time::Duration::from_secs(10));
@@ -132,5 +135,25 @@ async fn a_full_max_connections_causes_no_election(tenant: &Tenant) -> Result<()
     ensure!(sessions.iter().all(|session| !session.is_closed()), "sessions were ended");
     ensure_eq!(db.term().await?, term);
     drop(sessions);
+    db.await_whole(3).await?;
     check_nothing_lost(ledger).await
+}
+
+/// Two billion transactions would take days, so the catalog is aged instead. Autovacuum may undo that at any time.
+#[e2e(Full, Namespace)]
+async fn a_stop_for_wraparound_is_reported_until_vacuum_ends_it(tenant: &Tenant) -> Result<()> {
+    const AGE: &str = "update pg_database set datfrozenxid = ((txid_current() + 2150000000) % 4294967296)::text::xid
+        where datname = current_database()";
+    let db = tenant.provision(1).await?;
+    let leader = db.leader().await?;
+    until("the Database names the cause", || async {
+        let said = check_condition(&tenant.get("Database", &db.name).await?, "Ready=False/Wraparound");
+        if said.is_err() {
+            db.admin(&leader, &[AGE]).await?;
+        }
+        said
+    })
+    .await?;
+    db.admin(&leader, &["vacuum freeze"]).await?;
+    db.await_whole(1).await
 }

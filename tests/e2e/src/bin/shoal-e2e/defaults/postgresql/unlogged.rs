@@ -90,10 +90,21 @@ async fn a_handover_waits_for_unlogged_tables_and_a_crash_leaves_none_logged(ten
     db.execute("begin; insert into held values (1); prepare transaction 'forgotten'").await?;
     let (leader, term) = (db.leader().await?, db.term().await?);
 
-    let _switchover = db.ask("switch", json!({"switchover": {}})).await?;
+    let reader = db.connect(Route::ReadWrite).await?;
+    reader.batch_execute("begin isolation level repeatable read; select 1").await?;
+
+    // A restart must not fall back on deleting the pod, which would empty the table.
+    let restart = db.ask("restart", json!({"restart": {"member": leader}})).await?;
     check_mentions(&db.await_warning("HandoverBlocked").await?, &["public.held", "pg_prepared_xacts"])?;
     ensure_eq!((db.value(UNLOGGED).await?.as_str(), db.term().await?), ("held", term));
     db.write("it still serves").await?;
+    until("the Operation says why it waits", || async {
+        check_mentions(&tenant.get("Operation", &restart.name).await?["status"].to_string(), &["public.held"])
+    })
+    .await?;
+    // Its snapshot is older than the rewrite.
+    let counts = "select (select count(*) from carts) || ' ' || (select count(*) from items where id = 19999)";
+    ensure_eq!(answer(&reader, counts).await?, "20000 1");
 
     db.signal_engine(&leader, "KILL").await?;
     db.await_leader_other_than(&leader).await?;

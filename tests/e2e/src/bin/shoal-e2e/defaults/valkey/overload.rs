@@ -6,6 +6,7 @@ use redis::aio::MultiplexedConnection;
 use serde_json::json;
 use shoal_e2e::{Db, Tenant, check_mentions, command, e2e, ensure_eq, info, step, until, with_memory};
 use shoal_lab::Engine::{self, Redis, Valkey};
+use shoal_testkit::Route;
 
 use super::{leader_session, session};
 
@@ -39,6 +40,7 @@ async fn stays_within_bounds(tenant: &Tenant, engine: Engine) -> Result<()> {
     step("each write is synced", sync_each_write(&db)).await?;
     step("full disk", refuse_writes_on_a_full_disk(&db)).await?;
     step("full memory", report_full_memory(&db)).await?;
+    step("full connections", report_full_connections(&db)).await?;
     step("edits", refuse_edits_that_leave_no_room(&db)).await
 }
 
@@ -112,6 +114,26 @@ async fn report_full_memory(db: &Db) -> Result<()> {
     for key in 0..10 {
         command::<()>(&client, &format!("DEL ballast:{key}")).await?;
     }
+    db.await_whole(1).await
+}
+
+async fn report_full_connections(db: &Db) -> Result<()> {
+    db.edit(json!({"parameters": {"maxclients": 64}})).await?;
+    let first = leader_session(db).await?;
+    until("the limit is in force", || async {
+        ensure_eq!(info(&first, "maxclients").await?, "64");
+        Ok(())
+    })
+    .await?;
+    let (binding, mut clients) = (db.binding().await?, Vec::new());
+    while let Ok(client) = binding.redis(Route::ReadWrite).await {
+        clients.push(client);
+        ensure!(clients.len() < 64, "it admits more clients than its limit");
+    }
+    db.await_condition("Degraded=True/ConnectionsFull").await?;
+    command::<()>(&first, "INCR orders").await?;
+    drop(clients);
+    db.edit(json!({"parameters": {"maxclients": null}})).await?;
     db.await_whole(1).await
 }
 
