@@ -57,6 +57,14 @@ impl Tenant {
         }
     }
 
+    /// Deletes the namespace with all that is in it, and creates another of its name.
+    pub async fn remake_namespace(&self) -> Result<()> {
+        let uid = self.uid("Namespace", &self.namespace).await?;
+        self.delete("Namespace", &self.namespace).await?;
+        self.await_gone("Namespace", &self.namespace, &uid).await?;
+        self.create_namespace().await
+    }
+
     pub async fn create_namespace(&self) -> Result<()> {
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted", TEST_LABEL: self.namespace});
         self.create("Namespace", json!({"metadata": {"name": self.namespace, "labels": labels}})).await.map(drop)

@@ -14,14 +14,6 @@ use crate::{
     releases::before_upgrading,
 };
 
-/// Deletes the namespace with all that is in it, and creates another of its name.
-async fn remake_namespace(tenant: &Tenant) -> Result<()> {
-    let uid = tenant.uid("Namespace", &tenant.namespace).await?;
-    tenant.delete("Namespace", &tenant.namespace).await?;
-    tenant.await_gone("Namespace", &tenant.namespace, &uid).await?;
-    tenant.create_namespace().await
-}
-
 /// Applies a Database that restores the archive of `orders`.
 async fn ask_for_archive(tenant: &Tenant, name: &str, uid: Option<&str>) -> Result<Db> {
     let db = tenant.db(name);
@@ -42,7 +34,7 @@ async fn a_new_tenant_of_a_namespaces_name_gets_no_archive_until_it_is_granted(t
     let db = tenant.start_backed("orders", json!({})).await?;
     db.write_and_archive("confidential").await?;
     let (old, archive) = (tenant.uid("Database", "orders").await?, db.archive().await?);
-    remake_namespace(tenant).await?;
+    tenant.remake_namespace().await?;
     let objects = keys(&archive, "").await?;
 
     let (by_name, by_uid) =
@@ -93,7 +85,7 @@ async fn a_second_cluster_on_a_store_inherits_only_if_it_replaces_the_first(tena
     let (db, store) = (tenant.start_backed("orders", json!({})).await?, tenant.own("store"));
     db.write_and_archive("first-cluster").await?;
     tenant.delete("ObjectStore", &store).await?;
-    remake_namespace(tenant).await?;
+    tenant.remake_namespace().await?;
     for bucket in tenant.buckets().await? {
         tenant.delete("Bucket", &bucket).await?;
     }
@@ -118,7 +110,7 @@ async fn a_second_cluster_on_a_store_inherits_only_if_it_replaces_the_first(tena
     tenant.start_backed("orders", json!({})).await?.await_notes(Route::ReadWrite, &["first-cluster"]).await?;
 
     // The setting stays, and the next tenant of the name still gets nothing.
-    remake_namespace(tenant).await?;
+    tenant.remake_namespace().await?;
     check_refused(&ask_for_archive(tenant, "later", None).await?).await
 }
 
@@ -237,7 +229,7 @@ async fn archive_in_two_namespaces(tenant: &Tenant) -> Result<String> {
     tenant.publish_backed_plan(json!({}), json!({"finalBackup": false, "onExistingArchive": "Ignore"})).await?;
     tenant.start_backed("orders", json!({})).await?.write_and_archive("earlier-tenant").await?;
     let earlier = tenant.uid("Database", "orders").await?;
-    remake_namespace(tenant).await?;
+    tenant.remake_namespace().await?;
     let db = tenant.start_backed("orders", json!({})).await?;
     db.write_and_archive("own").await?;
     db.delete().await.map(|()| earlier)

@@ -66,11 +66,8 @@ async fn deleting_a_followers_namespace_removes_its_slot(tenant: &Tenant) -> Res
         let (plan, source) = (tenant.publish_plan("orders", json!({})).await?, start_source(elsewhere).await?);
         await_stage(&follow(tenant, "orders", &plan, &source).await?, "Following").await?;
         ensure_eq!(source.leftovers().await?, "2");
-        let uid = tenant.uid("Namespace", &tenant.namespace).await?;
-        tenant.delete("Namespace", &tenant.namespace).await?;
-        tenant.await_gone("Namespace", &tenant.namespace, &uid).await?;
-        // The harness expects one to clean up.
-        tenant.create_namespace().await?;
+        // The harness expects a namespace to clean up.
+        tenant.remake_namespace().await?;
         ensure_eq!(source.leftovers().await?, "0");
         Ok(())
     })

@@ -70,7 +70,9 @@ async fn a_change_that_would_break_a_secret_is_undone_with_an_event(tenant: &Ten
 
     // A rotation is Shoal's own change, and so causes no such Event.
     tenant.patch("User", "shop", json!({"metadata": {"annotations": {"shoal.dev/rotate": "1"}}})).await?;
-    let rotated = until("the Secret has the next login", || async {
+    let rotated = until("the rotation is over", || async {
+        // Its last step starts the grace period, and sets both passwords once more.
+        ensure!(tenant.get("User", "shop").await?["status"]["previousValidUntil"].is_string(), "no grace period runs");
         let binding = tenant.await_user("shop").await?;
         ensure!(binding.username != user.username, "it has the first");
         Ok(binding)

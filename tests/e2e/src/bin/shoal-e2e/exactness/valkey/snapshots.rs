@@ -9,6 +9,7 @@ use shoal_lab::Engine;
 use shoal_testkit::Route;
 
 use super::session;
+use crate::plugin::shoal;
 
 /// More mebibytes than a small member can load. They are nearly all zeros, so the RDB file says nothing about that.
 const BALLAST: u64 = 150;
@@ -163,12 +164,11 @@ async fn a_deleted_namespace_leaves_its_last_key_in_the_archive(tenant: &Tenant,
     })
     .await?;
 
-    let uid = tenant.uid("Namespace", &tenant.namespace).await?;
-    tenant.delete("Namespace", &tenant.namespace).await?;
-    tenant.await_gone("Namespace", &tenant.namespace, &uid).await?;
-    tenant.create_namespace().await?;
-    for name in ["orders", "cache"] {
-        let db = tenant.start(name, &plan, json!({"source": {"archive": {"name": name}}})).await?;
+    let uids = (tenant.uid("Database", "orders").await?, tenant.uid("Database", "cache").await?);
+    tenant.remake_namespace().await?;
+    for (name, uid) in [("orders", uids.0), ("cache", uids.1)] {
+        shoal(tenant, &format!("grant {uid}")).await?;
+        let db = tenant.start(name, &plan, json!({"source": {"archive": {"name": name, "uid": uid}}})).await?;
         ensure_eq!((name, db.session(Route::ReadWrite).await?.notes().await?), (name, vec!["last".to_owned()]));
     }
     Ok(())
