@@ -9,16 +9,27 @@ use super::sample::Sample;
 
 #[derive(Default)]
 pub(super) struct Lease {
-    /// The offset that the replicas are yet to confirm, and when the stream ended there.
-    mark: Option<(u64, Instant)>,
+    mark: Option<Mark>,
+}
+
+/// An offset that the replicas are yet to confirm.
+#[derive(Clone, Copy)]
+struct Mark {
+    offset: u64,
+    /// When the stream ended there.
+    since: Instant,
+    /// How many samples have found it unconfirmed.
+    misses: u32,
 }
 
 impl Lease {
-    /// The mark is one byte past the stream's end, so that even on an idle server only a fresh word confirms it.
+    /// The mark is one byte past the stream's end, so that even on an idle server only a fresh word confirms it. The first
+    /// miss never ends the lease: during a long command, the server can neither ask its replicas nor hear them.
     pub(super) fn renew(&mut self, sample: &Sample, quorum: &Quorum, now: Instant, failure_timeout: Duration) -> bool {
-        let waiting = self.mark.filter(|(offset, _)| sample.holders(quorum, *offset) < quorum.acks.into());
-        let (_, since) = *self.mark.insert(waiting.unwrap_or((sample.offset + 1, now)));
-        now < since + failure_timeout / 2
+        let missed = self.mark.filter(|mark| sample.holders(quorum, mark.offset) < quorum.acks.into());
+        let missed = missed.map(|mark| Mark { misses: mark.misses.saturating_add(1), ..mark });
+        let mark = self.mark.insert(missed.unwrap_or(Mark { offset: sample.offset + 1, since: now, misses: 0 }));
+        mark.misses <= 1 || now < mark.since + failure_timeout / 2
     }
 }
 
@@ -40,6 +51,10 @@ mod tests {
                 (1000, 30, 20, true),
                 (1250, 40, 20, false),
                 (9000, 50, 40, true),
+                // After a long command.
+                (13_000, 60, 50, true),
+                (13_250, 70, 50, false),
+                (13_500, 70, 70, true),
             ] {
                 let links = vec![Link { copy: copy.clone(), flushed: confirmed, applied: confirmed }];
                 let (sample, now) =

@@ -30,6 +30,7 @@ pub(super) const TOO_MANY: u8 = 99;
 pub(super) const NOBODY: [&str; 2] = ["127.0.0.1", "0"];
 /// How long a leader waits for enough replicas to hold its last write: in a handover, and before a stop.
 pub(super) const CATCH_UP: Duration = Duration::from_secs(10);
+const MAX_LAG: &str = "min-replicas-max-lag";
 const LAST_WORD: Duration = Duration::from_secs(2);
 const CATCH_UP_POLL: Duration = Duration::from_millis(2);
 const WAKE_AFTER: [u64; 5] = [2, 4, 8, 16, 32];
@@ -55,6 +56,8 @@ pub(super) struct Role {
     /// How many replicas the server was last told that a write needs, if it is known to have heard.
     needs: Option<u8>,
     sample: Sample,
+    /// When it last finished a beat as leader.
+    last_beat: Instant,
     /// When each replica was last seen connected through a relay.
     relayed: BTreeMap<CopyId, Instant>,
     mode: watch::Sender<Mode>,
@@ -73,6 +76,7 @@ impl Role {
             is_open: false,
             needs: Some(TOO_MANY),
             sample: Sample::default(),
+            last_beat: Instant::now(),
             relayed: BTreeMap::new(),
             mode,
         }
@@ -189,7 +193,15 @@ impl Role {
         self.allow_writes(may_write).await?;
         // A replica's answer stops short of the question itself, so it takes a second one to get past the mark.
         self.ask_replicas().await?;
-        self.ask_replicas().await
+        self.ask_replicas().await?;
+        if std::mem::replace(&mut self.last_beat, Instant::now()).elapsed() > failure_timeout {
+            // After a long command, the server may have counted its replicas before it read their answers. It counts
+            // again only a second later, or when this setting changes.
+            self.needs = None;
+            self.set(MAX_LAG, &(failure_timeout.as_secs() + 2).to_string()).await?;
+            self.allow_writes(may_write).await?;
+        }
+        Ok(())
     }
 
     /// An idle server notices that the wait is over only at its next tick, unless something wakes it.
@@ -216,7 +228,7 @@ impl Role {
             _ => TOO_MANY,
         };
         if self.needs.take() != Some(needs) {
-            self.set("min-replicas-max-lag", &(self.failure_timeout.as_secs() + 1).to_string()).await?;
+            self.set(MAX_LAG, &(self.failure_timeout.as_secs() + 1).to_string()).await?;
             self.set("min-replicas-to-write", &needs.to_string()).await?;
         }
         self.needs = Some(needs);

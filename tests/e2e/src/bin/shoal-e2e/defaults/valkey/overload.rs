@@ -186,8 +186,8 @@ async fn a_busy_valkey_leader_is_left_alone_for_a_bounded_time(tenant: &Tenant) 
     let client = session(&db, &leader).await?;
     let endless = eval(&client, "redis.call('SET', 'report', 'half') while true do end");
     let (ended, busy) = tokio::join!(endless, db.await_condition("Ready=False/Busy"));
-    ensure!(ended.is_err(), "an endless script ended");
-    check_mentions(&busy?, &[&leader])?;
+    let ended = ended.err().context("an endless script ended")?;
+    check_mentions(&busy.with_context(|| format!("the script got: {ended:#}"))?, &[&leader])?;
     db.await_leader_other_than(&leader).await?;
     db.await_whole(3).await?;
     ensure_eq!(command::<String>(&leader_session(&db).await?, "GET report").await?, "done");
@@ -201,7 +201,7 @@ async fn a_busy_redis_leader_is_left_alone_and_an_endless_read_is_ended(tenant: 
 
     let (client, term) = (leader_session(&db).await?, db.term().await?);
     eval(&client, "for i = 1, 50000 do redis.call('SADD', 'large', 'member' .. i) end").await?;
-    until("it takes the deletion", || command::<()>(&client, "DEL large")).await?;
+    command::<()>(&client, "DEL large").await?;
     until("the key is freed off the main thread", || async {
         ensure_eq!(info(&client, "lazyfreed_objects").await?, "1");
         Ok(())
