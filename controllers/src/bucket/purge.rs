@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use kube::Api;
-use shoal_api::{Bucket, Conditioned, Database, Formation, Goal, READY, Time};
+use shoal_api::{Bucket, Conditioned, Database, Formation, Goal, ObjectStore, READY, Time};
 use shoal_archive::{
     catalog::Catalog,
     layout::{self, Item},
@@ -54,9 +54,7 @@ impl Errand for Purge {
         let successor =
             formation_bucket.filter(|_| has_moved && database.as_ref().is_some_and(|database| database.id() == uid));
         if let Some(successor) = successor {
-            // Once it is Ready it has made itself the keeper, if its ObjectStore is another name for this folder.
-            let successor = Api::<Bucket>::all(outside.client.clone()).get(&successor).await?;
-            ensure!(successor.holding(READY).is_some(), "its database's new Bucket is not ready");
+            enrol_successor(&successor, &outside).await?;
         }
         ensure!(has_moved || database.is_none_or(|database| database.id() != uid), "its Database still exists");
 
@@ -77,4 +75,17 @@ impl Errand for Purge {
         store.delete(vec![self.owner.descriptor_key()]).await?;
         Ok(Purged::Done)
     }
+}
+
+/// Makes a database's new Bucket the keeper in its own ObjectStore, which may be another name for the old one's folder.
+/// It has done so before, but an errand of the old Bucket that was under way during the move may have written last.
+async fn enrol_successor(name: &str, outside: &Outside) -> Result<()> {
+    let bucket = Api::<Bucket>::all(outside.client.clone()).get(name).await?;
+    ensure!(bucket.holding(READY).is_some(), "its database's new Bucket is not ready");
+    let Some(name) = &bucket.spec.object_store else { return Ok(()) };
+    let stores = Api::<ObjectStore>::all(outside.client.clone()).list(&Default::default()).await?;
+    let found = stores.iter().find(|store| store.name() == name);
+    let address = Address::of(found.with_context(|| format!("its database's new ObjectStore {name} does not exist"))?);
+    let (store, keys) = (address.connect(outside).await?.store, address.keys(outside).await?);
+    Owner::from(&bucket).enrol(&store, &keys, bucket.spec.released, outside).await.map(drop)
 }

@@ -94,22 +94,26 @@ async fn credentials_reach_one_archive_delete_nothing_and_are_renewed(tenant: &T
 #[e2e(Full, Namespace)]
 async fn a_move_to_a_second_name_for_the_same_store_deletes_nothing(tenant: &Tenant) -> Result<()> {
     let plan = tenant.publish_backed_plan(json!({}), json!({"finalBackup": false})).await?;
-    let db = tenant.start_backed("orders", json!({"backups": {"retention": "1s", "schedule": "never"}})).await?;
+    let db = tenant.start_backed("orders", json!({"backups": {"schedule": "never"}})).await?;
     db.write_and_archive("before").await?;
-    let (old, backups) = (tenant.buckets().await?, keys(&db.archive().await?, "backup.json").await?);
+    let (old, archive) = (tenant.buckets().await?.pop().context("there is no Bucket")?, db.archive().await?);
+    let (backups, descriptor) = (keys(&archive, "backup.json").await?, archive.read("archive.json").await?);
 
     let (first, key) = (tenant.own("store"), json!({"name": format!("{}-recovery-key", tenant.own("store"))}));
     let second = json!({"prefix": first, "recoveryKeySecretRef": key, "podCredentials": "Shared"});
     let second = tenant.publish_store("second", second).await?;
     tenant.patch("Plan", &plan, json!({"spec": {"objectStore": second}})).await?;
-    until("the old Bucket is gone", || async {
-        let present = tenant.buckets().await?;
-        ensure!(present.len() == 1 && present != old, "{present:?}");
-        Ok(())
-    })
-    .await?;
+    tenant.await_condition("Bucket", &old, "Ready=True/Retained").await?;
+    db.write_and_archive("moved").await?;
+
+    // As if a survey by the old Bucket, under way during the move, had been the last to write the descriptor.
+    archive.write("archive.json", descriptor).await?;
+    let uid = tenant.uid("Bucket", &old).await?;
+    tenant.patch("Bucket", &old, json!({"spec": {"retention": "1s"}})).await?;
+    tenant.await_gone("Bucket", &old, &uid).await?;
+    ensure_eq!(keys(&archive, "backup.json").await?, backups);
     db.write_and_archive("after").await?;
-    ensure_eq!(keys(&db.archive().await?, "backup.json").await?, backups);
+    ensure_eq!(keys(&archive, "backup.json").await?, backups);
     Ok(())
 }
 
