@@ -111,7 +111,12 @@ impl Lab {
     pub async fn freeze_volume(&self, namespace: &str, claim: &str) -> Result<FrozenVolume> {
         let (node, name) = self.disk_of(namespace, claim).await?;
         let mut shell = self.in_node(node, "sh").with_context(|| format!("{node} is off"))?;
-        let hold = r#"trap '' HUP INT TERM; fsfreeze --freeze "$0" || exit; echo; read -r _; fsfreeze --unfreeze "$0""#;
+        // On a folder with nothing mounted, `fsfreeze` would freeze the machine's own file system. The lock keeps the
+        // disk mounted until it is frozen, and the shell's working folder keeps it so afterwards.
+        let _disks = self.lock_disks(node).await?;
+        ensure!(self.is_mounted(node, &self.disk_mount_point(node, &name)).await?, "{claim} is not mounted");
+        let hold =
+            r#"trap '' HUP INT TERM; cd "$0" && fsfreeze --freeze . || exit; echo; read -r _; fsfreeze --unfreeze ."#;
         shell.args(["-c", hold]).arg(self.disk_mount_point(node, &name)).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut holder = shell.kill_on_drop(false).spawn()?;
         holder.stdout.take().context("no pipe")?.read_u8().await.with_context(|| format!("cannot freeze {claim}"))?;
