@@ -3,6 +3,7 @@
 
 mod arrangement;
 pub(crate) mod notices;
+mod reporter;
 mod tasks;
 
 use std::{sync::Arc, time::Duration};
@@ -15,7 +16,8 @@ use tokio::{sync::watch, time::Instant};
 
 use crate::{
     Settings,
-    api::{Heard, amend, publish_part, update},
+    api::{Heard, amend, update},
+    connection,
     duty::Duty,
     engine::Engine,
     findings, secrets, space,
@@ -41,12 +43,12 @@ impl Keeper {
         heard: watch::Receiver<Heard>,
         engine: &impl Engine,
     ) -> Result<Self> {
-        let api = Api::namespaced(client.clone(), &settings.namespace);
+        let api = Api::namespaced(client, &settings.namespace);
         let held = secrets::follow(api.clone(), &settings.database, heard.clone(), |heard| {
             Some(heard.member.as_ref()?.spec.secrets.clone())
         })?;
         let report = watch::Sender::new(SetupReport { pod: settings.pod_uid.clone(), ..Default::default() });
-        publish_part(client, settings, "setup", report.subscribe());
+        reporter::start(connection::client, settings, report.subscribe(), space::stall())?;
         let ((sender, wanted), current) = (watch::channel(None), watch::Sender::new(None));
         let tasks = tasks::Tasks {
             steward: engine.steward(),
@@ -55,7 +57,6 @@ impl Keeper {
             report: report.clone(),
             imported: Default::default(),
         };
-        tokio::spawn(report_stalls(report.clone()));
         tokio::spawn(report_notices(report.clone()));
         let settings = settings.clone();
         tokio::spawn(async move {
@@ -90,7 +91,7 @@ impl Keeper {
             }
         }
         let full = (space::is_full() && engine.needs_room()).then_some(Obstacle::DiskFull);
-        let obstacle = space::stall().borrow().or(full).or(engine.obstacle());
+        let obstacle = full.or(engine.obstacle());
         if obstacle == Some(Obstacle::ConnectionsFull) {
             self.connections_full_at = Some(Instant::now());
         }
@@ -108,15 +109,6 @@ impl Keeper {
             });
         }
         update(&self.current, duty.zip(self.told.clone().filter(|told| told.users.is_some())));
-    }
-}
-
-/// The agent's loop may itself be waiting for the frozen volume.
-async fn report_stalls(report: watch::Sender<SetupReport>) {
-    let mut stall = space::stall();
-    while stall.changed().await.is_ok() {
-        let obstacle = *stall.borrow_and_update();
-        amend(&report, |report| report.obstacle = obstacle);
     }
 }
 

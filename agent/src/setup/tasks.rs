@@ -10,6 +10,7 @@ use kube::Api;
 use shoal_api::{Applied, ImportOrder, ImportReport, ImportStage, LogicalDatabase, SetupReport, Term, bounded_message};
 use tokio::{
     sync::{Notify, watch},
+    task::spawn_blocking,
     time::{sleep, timeout},
 };
 
@@ -89,7 +90,11 @@ impl<S: Steward> Tasks<S> {
         while let Ok(asked) = heard.wait_for(|heard| order(heard).is_some()).await.map(|heard| order(&heard)) {
             let Some(asked) = asked else { continue };
             let _ = self.current.clone().wait_for(Option::is_some).await;
-            if let Err(error) = self.steward.verify().await.and_then(|()| findings::set_verified(&asked)) {
+            let verified = async {
+                self.steward.verify().await?;
+                spawn_blocking(move || findings::set_verified(&asked)).await?
+            };
+            if let Err(error) = verified.await {
                 tracing::warn!("cannot verify the data: {error:#}");
                 sleep(REVIEW).await;
             }
