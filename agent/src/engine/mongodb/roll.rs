@@ -20,6 +20,9 @@ const ABSENCE: Duration = Duration::from_secs(300);
 pub(super) struct Roll {
     pub(super) entries: Vec<Entry>,
     pub(super) election_timeout: Duration,
+    /// Whether a secondary may replicate from another, which is MongoDB's default. One that stalls then holds up the other
+    /// too, and with it every majority write, for 30 s.
+    allows_chaining: bool,
 }
 
 /// One member, with the copy that it joined with.
@@ -46,7 +49,7 @@ pub(super) fn number(copy: &CopyId) -> i64 {
 
 impl Roll {
     pub(super) fn alone(copy: &CopyId, election_timeout: Duration) -> Self {
-        Self { entries: vec![Entry { copy: copy.clone(), votes: true }], election_timeout }
+        Self { entries: vec![Entry { copy: copy.clone(), votes: true }], election_timeout, allows_chaining: false }
     }
 
     pub(super) fn voters(&self) -> Vec<CopyId> {
@@ -77,7 +80,8 @@ impl Roll {
         {
             joining.votes = true;
         }
-        Some(Self { entries, election_timeout: wish.election_timeout }).filter(|next| next != self)
+        Some(Self { entries, election_timeout: wish.election_timeout, allows_chaining: false })
+            .filter(|next| next != self)
     }
 }
 
@@ -115,6 +119,7 @@ impl Set {
                 "heartbeatIntervalMillis": (millis / 5).min(2000),
                 // Or else a new leader waits a second election timeout for the lost one. It has what a majority had.
                 "catchUpTimeoutMillis": 2000,
+                "chainingAllowed": roll.allows_chaining,
             },
         }
     }
@@ -163,6 +168,7 @@ impl Config {
         #[serde(rename_all = "camelCase")]
         struct Settings {
             election_timeout_millis: u64,
+            chaining_allowed: bool,
         }
 
         let Answer { config, commitment_status } =
@@ -175,6 +181,7 @@ impl Config {
             roll: Roll {
                 entries: entries.context("the replica set has a member that Shoal did not add")?,
                 election_timeout: Duration::from_millis(config.settings.election_timeout_millis),
+                allows_chaining: config.settings.chaining_allowed,
             },
             version: config.version,
             term: config.term.unwrap_or(-1),
@@ -195,7 +202,11 @@ mod tests {
 
     fn roll(voting: &[u32], others: &[u32]) -> Roll {
         let entry = |ordinal: &u32| Entry { copy: copy(*ordinal), votes: voting.contains(ordinal) };
-        Roll { entries: voting.iter().chain(others).map(entry).collect(), election_timeout: TIMEOUT }
+        Roll {
+            entries: voting.iter().chain(others).map(entry).collect(),
+            election_timeout: TIMEOUT,
+            allows_chaining: false,
+        }
     }
 
     fn wish(voters: impl IntoIterator<Item = u32>) -> Wish {
@@ -221,6 +232,14 @@ mod tests {
             voters.sort();
             assert_eq!(voters, Vec::from_iter([1].into_iter().chain(chosen(to)).map(copy)));
         }
+    }
+
+    #[test]
+    fn a_set_that_allows_chaining_is_changed_to_forbid_it() {
+        let next = Roll { allows_chaining: true, ..roll(&[1, 2, 3], &[]) }.towards(&wish(1..=3), &[]).unwrap();
+        let document = Set { name: "db".into(), namespace: "shop".into() }.document(&next, None);
+        assert_eq!(document.get_document("settings").unwrap().get_bool("chainingAllowed").ok(), Some(false));
+        assert_eq!(next, roll(&[1, 2, 3], &[]));
     }
 
     #[test]
