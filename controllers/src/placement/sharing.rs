@@ -27,19 +27,24 @@ fn by_node<'a>(seats: impl Iterator<Item = Seat<'a>>) -> BTreeMap<&'a str, Vec<S
 }
 
 /// The most votes that one node may have, given how many members each node has that could vote. Every commit is then on
-/// two nodes. `acks` says how many replicas confirm a commit among so many voters.
+/// two nodes, and with three nodes or more, commits go on without any one of them. `acks` says how many replicas confirm
+/// a commit among so many voters.
 fn votes_per_node(members: &[usize], acks: impl Fn(usize) -> usize) -> usize {
     let fullest = members.iter().copied().max().unwrap_or(0);
     if members.len() < 2 {
         return fullest;
     }
     let voters = |limit: usize| members.iter().map(|&count| count.min(limit)).sum();
-    (2..=fullest).rev().find(|&limit| limit <= acks(voters(limit))).unwrap_or(1)
+    let is_safe = |&limit: &usize| {
+        let (voters, acks) = (voters(limit), acks(voters(limit)));
+        limit <= acks && (members.len() == 2 || voters - limit > acks)
+    };
+    (2..=fullest).rev().find(is_safe).unwrap_or(1)
 }
 
 impl<'a> Roster<'a> {
-    /// Whether a replica is to follow without a vote, because a commit could otherwise be on its node alone. If all
-    /// members are on one node, all vote.
+    /// Whether a replica is to follow without a vote, because a commit could otherwise be on its node alone, or
+    /// depend on that node. If all members are on one node, all vote.
     pub fn is_denied_vote(&self, seat: &Seat<'a>) -> bool {
         let Some((node, register)) = seat.node().zip(self.register()) else { return false };
         if self.is_named_leader(seat) || self.seats.iter().filter(|other| other.node() == Some(node)).count() < 2 {

@@ -34,7 +34,9 @@ fn no_node_has_enough_votes_for_a_commit_unless_it_has_every_member() {
         (&[3][..], 3),
         (&[1, 1, 1], 1),
         (&[2, 1], 1),
-        (&[2, 1, 1], 2),
+        (&[2, 1, 1], 1),
+        (&[2, 2, 1], 2),
+        (&[3, 2, 1], 2),
         (&[2, 2], 2),
         (&[3, 1], 1),
         (&[3, 2], 2),
@@ -43,6 +45,18 @@ fn no_node_has_enough_votes_for_a_commit_unless_it_has_every_member() {
     ] {
         assert_eq!(votes_per_node(members, |voters| voters / 2), limit, "{members:?}");
         assert_eq!(votes_per_node(members, |_| 1), if members.len() > 1 { 1 } else { 3 }, "{members:?}");
+    }
+}
+
+#[test]
+fn commits_and_elections_survive_any_one_of_three_or_more_nodes() {
+    let layouts = (0..5usize.pow(4)).map(|code| [1, 5, 25, 125].map(|place| code / place % 5));
+    let layouts = layouts.map(|counts| Vec::from_iter(counts.into_iter().filter(|&count| count > 0)));
+    for members in layouts.filter(|members| members.len() > 2 && members.iter().sum::<usize>() <= 7) {
+        let limit = votes_per_node(&members, |voters| voters / 2);
+        let votes = Vec::from_iter(members.iter().map(|&count| count.min(limit)));
+        let voters: usize = votes.iter().sum();
+        assert!(votes.iter().all(|lost| voters - lost > voters / 2), "{members:?} have the votes {votes:?}");
     }
 }
 

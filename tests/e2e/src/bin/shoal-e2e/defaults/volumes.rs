@@ -4,7 +4,8 @@ use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use serde_json::json;
 use shoal_e2e::{
-    Db, Tenant, check_condition, check_mentions, check_nothing_lost, e2e, ensure_eq, items, name_of, step, text, until,
+    Db, Tenant, await_writes, check_condition, check_mentions, check_nothing_lost, e2e, ensure_eq, items, name_of,
+    step, text, until,
 };
 use shoal_lab::{Engine, Node};
 use shoal_testkit::Route;
@@ -134,6 +135,24 @@ async fn members_that_share_a_node_count_once_and_are_separated(tenant: &Tenant,
     };
     let checked = checks.await;
     try_join_all(Node::REGULAR.map(|node| open(node, None))).await.and(checked)
+}
+
+#[e2e(Full, Cluster, PostgreSQL)]
+#[e2e(Full, Cluster, MongoDB)]
+async fn four_members_on_three_nodes_survive_the_node_that_has_two(tenant: &Tenant, engine: Engine) -> Result<()> {
+    let db = tenant.start("orders", engine.plan(), json!({"members": 4})).await?;
+    db.await_whole(4).await?;
+    let members = db.members().await?;
+    let nodes = try_join_all(members.iter().map(|member| db.node(member))).await?;
+    let is_shared = |node: &&Node| nodes.iter().filter(|other| other == node).count() > 1;
+    let shared = *nodes.iter().find(is_shared).context("no members share a node")?;
+    let ledger = db.light_ledger().await?;
+
+    tenant.lab.cut_node(shared).await?;
+    await_writes(&ledger).await?;
+    tenant.lab.heal_all().await?;
+    db.await_whole(4).await?;
+    check_nothing_lost(ledger).await
 }
 
 /// Lets the node with two members lead, and takes down the member on the other.
