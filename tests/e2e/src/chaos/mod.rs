@@ -55,14 +55,19 @@ struct Subject {
 }
 
 impl Subject {
-    async fn start(tenant: &Tenant, name: &str, engine: Engine) -> Result<Self> {
+    async fn start(
+        tenant: &Tenant,
+        name: &str,
+        engine: Engine,
+        load: impl AsyncFnOnce(&Db) -> Result<Ledger>,
+    ) -> Result<Self> {
         let db = tenant.db(name);
         // Each full disk would otherwise add half to the volumes.
         let storage = json!({"size": "2Gi", "maxSize": "2Gi"});
         db.apply(json!({"plan": engine.plan(), "members": 3, "storage": storage})).await?;
         db.await_whole(3).await?;
         db.write(resource_faults::CANARY).await?;
-        let ledger = db.ledger().await?;
+        let ledger = load(&db).await?;
         Ok(Self {
             db,
             engine,
@@ -146,7 +151,7 @@ impl Journal {
 /// Fails if the engine's guarantee is broken, a database does not become whole again after a fault, or its status is untrue.
 pub async fn run(tenant: &Tenant, engine: Engine, script: &Script) -> Result<()> {
     tenant.lab.load_engine(engine).await?;
-    let subjects = try_join_all(["left", "right"].map(|name| Subject::start(tenant, name, engine))).await?;
+    let subjects = try_join_all(["left", "right"].map(|name| Subject::start(tenant, name, engine, Db::ledger))).await?;
     println!("{engine:?}: {}", Guarantee::of(engine));
     let survived = storm(tenant, &subjects, script, async |_, _| Ok(())).await;
     conclude(subjects, survived).await
@@ -157,7 +162,8 @@ pub async fn soak(tenant: &Tenant, script: &Script) -> Result<()> {
     let mut subjects = Vec::new();
     for engine in Engine::ALL {
         tenant.lab.load_engine(engine).await?;
-        subjects.push(Subject::start(tenant, &engine.to_string(), engine).await?);
+        // Under the full load, hours of rows make every restart and clone slower than the last.
+        subjects.push(Subject::start(tenant, &engine.to_string(), engine, Db::light_ledger).await?);
     }
     let (mut memory, mut rounds) = (leaks::Memory::default(), 0);
     let between = async |schedule: &mut Schedule, journal: &Journal| {
