@@ -45,7 +45,7 @@ pub(super) fn start(
 mod tests {
     use std::{sync::mpsc, time::Duration};
 
-    use axum::{Json, Router};
+    use axum::Router;
     use serde_json::{Value, json};
 
     use super::*;
@@ -56,7 +56,7 @@ mod tests {
         let server = Router::new().fallback(async move |body: String| {
             let patch: Value = serde_json::from_str(&body).unwrap();
             sender.send(patch["status"]["setup"]["obstacle"].clone()).unwrap();
-            Json(json!({"metadata": {}, "spec": {}}))
+            json!({"metadata": {}, "spec": {}}).to_string()
         });
         let settings = Settings {
             engine: shoal_api::Engine::MongoDB,
