@@ -75,6 +75,20 @@ fn a_crashed_server_does_not_vouch_for_the_others() {
 }
 
 #[test]
+fn a_leader_that_no_replica_has_followed_in_its_term_is_passed_over() {
+    for (terms, winner) in [([1, 1], 1), ([1, 0], 1), ([0, 0], 3)] {
+        let mut cluster = valkey(3);
+        (2..=3).for_each(|ordinal| cluster.say(ordinal, |report| report.complaint = Some(Complaint::LeaderSilent)));
+        cluster.step("leadership");
+        cluster.vote(1, 1, 100);
+        cluster.vote(2, terms[0], 80);
+        cluster.vote(3, terms[1], 90);
+        cluster.step("leadership");
+        assert_eq!(cluster.register().leader, Some(copy(winner)), "{terms:?}");
+    }
+}
+
+#[test]
 fn a_voter_that_stays_away_is_removed_and_joins_again() {
     let mut cluster = valkey(4);
     cluster.wait(3600);

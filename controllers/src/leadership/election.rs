@@ -143,8 +143,14 @@ pub(super) fn name(roster: &Roster, register: &mut LeadershipSpec, now: Time, ac
             !was_leader(voice),
         ]
     };
-    // All that such a leader still holds has been acknowledged.
-    let least = votes.iter().find(|(voice, _)| roster.traits().is_asynchronous && was_leader(voice)).map(|vote| vote.1);
+    // An asynchronous leader has answered every write that it holds, so no copy with less replaces it. The exception is a
+    // leader that no replica has followed in its term: they cannot reach it, and it would win for ever without serving.
+    let is_unreachable = |voice: &Voice, position: Position| {
+        let mut others = votes.iter().filter(|(other, _)| !was_leader(other));
+        !voice.seat.is_leaving() && others.all(|(_, other)| other.term < position.term)
+    };
+    let former = votes.iter().find(|(voice, _)| roster.traits().is_asynchronous && was_leader(voice));
+    let least = former.filter(|(voice, position)| !is_unreachable(voice, *position)).map(|vote| vote.1);
     let best = votes
         .iter()
         .filter(|(_, position)| Some(*position) >= least)

@@ -106,6 +106,24 @@ async fn stop_the_voters(tenant: &Tenant, engine: Engine) -> Result<()> {
 }
 
 #[e2e(Full, Cluster)]
+async fn a_valkey_leader_that_reaches_only_the_api_server_wins_at_most_one_more_term(tenant: &Tenant) -> Result<()> {
+    let db = tenant.start("orders", &offer(tenant, Valkey).await?, json!({"members": 3})).await?;
+    let (leader, term, ledger) = (db.leader().await?, db.term().await?, db.light_ledger().await?);
+    let node = db.node(&leader).await?;
+    for other in node.others() {
+        tenant.lab.drop_traffic(node, other).await?;
+    }
+    db.await_leader_other_than(&leader).await?;
+    await_writes(&ledger).await?;
+    let elections = db.term().await? - term;
+    ensure!(elections <= 2, "it took {elections} elections");
+
+    tenant.lab.heal_all().await?;
+    db.await_whole(3).await?;
+    check_nothing_lost(ledger).await
+}
+
+#[e2e(Full, Cluster)]
 async fn four_valkey_or_redis_members_parted_in_halves_lose_nothing(tenant: &Tenant) -> Result<()> {
     tenant.lab.start_node(Node::Node4).await?;
     tenant.lab.await_node(Node::Node4).await?;
