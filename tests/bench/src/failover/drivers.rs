@@ -70,7 +70,9 @@ async fn prepare(site: &Site<'_>, engine: Engine) -> Result<()> {
 /// Each application's title and its longest pause, from a whole database to a whole database.
 async fn trial(shoal: &Shoal, site: &Site<'_>, fault: Fault) -> Result<Vec<(String, Duration)>> {
     let (lab, namespace) = (site.lab, site.namespace.as_str());
-    lab.kubectl(&["wait", "pods", "--all", "--for=condition=Ready", "--timeout=3m", "-n", namespace]).await?;
+    // A drill's pod is in the namespace too, and is never ready.
+    let others = format!("--field-selector=metadata.name!={NAME}-drill");
+    lab.kubectl(&["wait", "pods", &others, "--for=condition=Ready", "--timeout=3m", "-n", namespace]).await?;
     let node = lab.node_of(namespace, &shoal.leader(site).await?).await?;
     let elsewhere = node.others().find(|other| Node::REGULAR.contains(other)).context("the lab has one node")?;
     let network = lab.pod_network(namespace, &elsewhere.to_string()).await?;
