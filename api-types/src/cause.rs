@@ -39,7 +39,7 @@ causes! {
     OutOfMemory,
     /// The data has reached the engine's own memory limit.
     MemoryFull,
-    /// One command or script holds up the engine.
+    /// Slow commands or scripts hold up the engine.
     Busy,
     /// PostgreSQL assigns no more transaction IDs, since they would wrap around.
     Wraparound,

@@ -44,7 +44,7 @@ pub enum Obstacle {
     ReplicasFull,
     // Its data has reached the engine's memory limit.
     MemoryFull,
-    // One command or script has kept the engine from all other clients for several seconds.
+    // Slow commands or scripts have kept the engine from all other clients for several seconds.
     Busy,
     // It assigns no more transaction IDs, since they would wrap around.
     Wraparound,

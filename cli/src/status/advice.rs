@@ -28,7 +28,9 @@ pub fn next_step(cause: Cause, target: &str) -> String {
         Cause::WritesWaiting => format!("Bring back a replica: start its node, or fix what {logs} names."),
         Cause::OutOfMemory => "Raise the memory in spec.resources.".into(),
         Cause::MemoryFull => "Raise the memory in spec.resources, or delete keys that you no longer need.".into(),
-        Cause::Busy => "Wait for the command, or end it with SCRIPT KILL or FUNCTION KILL.".into(),
+        Cause::Busy => {
+            "Stop the client that sends the slow commands, or end a script with SCRIPT KILL or FUNCTION KILL.".into()
+        }
         Cause::Wraparound => {
             "End the oldest open or prepared transaction. Autovacuum then freezes old rows, and writes resume.".into()
         }

@@ -4,6 +4,7 @@
 //! answer asks the leader's agent, which vouches for its server while the kernel shows that to be running.
 
 use std::{
+    collections::VecDeque,
     net::IpAddr,
     sync::{Mutex, PoisonError},
     time::Duration,
@@ -20,15 +21,19 @@ use shoal_api::{Term, names, names::keys};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
-    time::Instant,
+    sync::watch,
+    time::{Instant, sleep},
 };
 
-use crate::secrets;
+use crate::{api::update, secrets};
 
 /// How many failure timeouts the server may leave its own agent unanswered. It is then ended, busy or not.
 pub(super) const HANG_LIMIT: u32 = 10;
 /// The server itself begins to answer BUSY after as long.
 const REPORTED_AFTER: Duration = Duration::from_secs(5);
+const SAMPLE_PERIOD: Duration = Duration::from_millis(250);
+/// A server that was working in 18 of its last 28 samples, which span 7 s, counts as busy.
+const BUSY_SAMPLES: (usize, usize) = (18, 28);
 const PATH: &str = "/working";
 
 /// The last answer of this pod's server.
@@ -58,10 +63,29 @@ impl Answer {
         let stat = || std::fs::read_to_string(format!("/proc/{}/stat", self.pid)).unwrap_or_default();
         is_excusable(self.at.elapsed(), self.failure_timeout) && is_running(&stat())
     }
+}
 
-    /// Whether that has lasted long enough for the Database's status to say so.
-    pub(super) fn holds_up_clients(&self) -> bool {
-        self.at.elapsed() >= REPORTED_AFTER && self.is_working()
+/// Whether the server was working, in each of the latest samples.
+#[derive(Default)]
+struct Samples(VecDeque<bool>);
+
+impl Samples {
+    /// Says whether the server holds up its clients. A series of slow commands does so as much as one long command, although
+    /// the server answers its agent between them.
+    fn add(&mut self, is_working: bool, silence: Duration) -> bool {
+        self.0.push_front(is_working);
+        self.0.truncate(BUSY_SAMPLES.1);
+        (is_working && silence >= REPORTED_AFTER) || self.0.iter().filter(|was| **was).count() >= BUSY_SAMPLES.0
+    }
+}
+
+/// Publishes whether the server leads and holds up its clients, for the Database's status.
+pub(super) async fn watch(is_busy: watch::Sender<bool>) {
+    let mut samples = Samples::default();
+    loop {
+        let leader = last().filter(|last| last.leads.is_some());
+        update(&is_busy, leader.is_some_and(|last| samples.add(last.is_working(), last.at.elapsed())));
+        sleep(SAMPLE_PERIOD).await;
     }
 }
 
@@ -109,6 +133,29 @@ pub(super) async fn is_vouched_for(address: IpAddr, term: Term) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_server_is_busy_while_slow_commands_take_most_of_its_time() {
+        // Milliseconds: each command, the pause after it, and when the server first counts as busy.
+        for (command, pause, wanted) in [
+            (60_000, 0, Some(4750)),
+            (4000, 250, Some(5500)),
+            (2000, 250, Some(6250)),
+            (4000, 10_000, None),
+            (1000, 2000, None),
+            (250, 0, None),
+        ] {
+            let mut samples = Samples::default();
+            let first = (0..19_000).step_by(250).find(|now| {
+                let silence = Some(now % (command + pause)).filter(|since| *since < command).unwrap_or_default();
+                let silence = Duration::from_millis(silence);
+                samples.add(is_excusable(silence, Duration::from_secs(2)), silence)
+            });
+            assert_eq!(first, wanted, "{command} ms, then {pause} ms");
+        }
+        let mut samples = Samples(VecDeque::from([true; BUSY_SAMPLES.1]));
+        assert_eq!((1..).find(|_| !samples.add(false, Duration::ZERO)), Some(11), "it is free again within 3 s");
+    }
 
     #[test]
     fn only_a_running_server_is_excused_and_only_for_a_while() {

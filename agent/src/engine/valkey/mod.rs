@@ -58,6 +58,7 @@ struct Shared {
     /// Whether the quorum needs no replica, so that a write may be on this member alone.
     is_sole_copy: watch::Sender<bool>,
     usage: watch::Sender<Memory>,
+    is_busy: watch::Sender<bool>,
     /// Whether the server has reached `maxclients`.
     refuses_clients: watch::Sender<bool>,
     arrangement: watch::Sender<Arc<Arrangement>>,
@@ -103,6 +104,7 @@ impl Valkey {
                 timing: watch::Sender::default(),
                 is_sole_copy: watch::Sender::default(),
                 usage: watch::Sender::default(),
+                is_busy: watch::Sender::default(),
                 refuses_clients: watch::Sender::default(),
                 arrangement: watch::Sender::default(),
                 tended: watch::Sender::default(),
@@ -153,9 +155,9 @@ impl Engine for Valkey {
     }
 
     fn obstacle(&self) -> Option<Obstacle> {
-        let is_busy = busy::last().filter(|last| last.leads.is_some())?.holds_up_clients();
+        busy::last()?.leads?;
         let found = [
-            (is_busy, Obstacle::Busy),
+            (*self.shared.is_busy.borrow(), Obstacle::Busy),
             (self.shared.usage.borrow().is_full, Obstacle::MemoryFull),
             (*self.shared.refuses_clients.borrow(), Obstacle::ConnectionsFull),
         ];

@@ -90,6 +90,7 @@ impl Server {
         tasks.spawn(background::keep_checksums(role.clone(), shared.clone()));
         tasks.spawn(background::report_changes(role.clone(), shared.clone()));
         tasks.spawn(background::keep_route(role.clone(), shared.clone()));
+        tasks.spawn(busy::watch(shared.is_busy.clone()));
         tasks.spawn(memory::watch(shared.clone()));
         tasks.spawn(connections::watch(shared.clone()));
         tasks.spawn(tend::run(role.clone(), shared.clone()));

@@ -82,7 +82,7 @@ fn describe(roster: &Roster, obstacle: Obstacle) -> Note {
         Obstacle::Busy => Note::new(
             Cause::Busy.reason(),
             format!(
-                "one command or script holds up {}. SCRIPT KILL or FUNCTION KILL ends a script that has not written yet",
+                "slow commands or scripts hold up {}. SCRIPT KILL or FUNCTION KILL ends a script that has not written yet",
                 members(obstacle)
             ),
         ),

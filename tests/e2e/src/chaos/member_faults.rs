@@ -89,7 +89,7 @@ async fn inflict(subject: &Subject, fault: MemberFault, member: String) -> Resul
         }
         MemberFault::SlowReaders => {
             let route = if member == db.leader().await? { Route::ReadWrite } else { Route::ReadOnly };
-            resource_faults::read_slowly(db, route).await.map(|()| Aftermath::None)
+            resource_faults::read_slowly(subject, route).await.map(|()| Aftermath::None)
         }
         MemberFault::KillBackend => db.shell(&member, KILL_BACKEND, &[]).await.map(|_| Aftermath::None),
         MemberFault::FreezeEngine if subject.engine != Engine::PostgreSQL => {

@@ -108,7 +108,12 @@ pub(super) async fn exhaust_memory(subject: &Subject, member: &str) -> Result<()
     Ok(())
 }
 
-pub(super) async fn read_slowly(db: &Db, route: Route) -> Result<()> {
+pub(super) async fn read_slowly(subject: &Subject, route: Route) -> Result<()> {
+    let db = &subject.db;
+    if matches!((subject.engine, route), (Engine::Valkey | Engine::Redis, Route::ReadWrite)) {
+        // These readers pipeline scripts, which take seconds on a loaded machine.
+        subject.causes.set(Causes::LostMembersOr("Busy"));
+    }
     let (binding, term) = (db.binding().await?, db.term().await?);
     let mut readers = Vec::new();
     for _ in 0..SLOW_READERS {

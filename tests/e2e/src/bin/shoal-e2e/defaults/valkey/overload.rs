@@ -195,6 +195,28 @@ async fn a_busy_valkey_leader_is_left_alone_for_a_bounded_time(tenant: &Tenant) 
 }
 
 #[e2e(Full, Namespace)]
+async fn a_series_of_slow_scripts_is_reported_as_busy(tenant: &Tenant) -> Result<()> {
+    let db = provision_three(tenant, Valkey).await?;
+    let (client, term) = (leader_session(&db).await?, db.term().await?);
+    let three_seconds = "local function now() local time = redis.call('TIME') return time[1] + time[2] / 1e6 end \
+                         local began = now() while now() - began < 3 do end";
+    let series = async {
+        loop {
+            if let Err(error) = eval(&client, three_seconds).await {
+                return error;
+            }
+        }
+    };
+    tokio::select! {
+        error = series => return Err(error),
+        busy = db.await_condition("Ready=False/Busy") => check_mentions(&busy?, &["slow commands"])?,
+    }
+    db.await_whole(3).await?;
+    ensure_eq!(db.term().await?, term);
+    Ok(())
+}
+
+#[e2e(Full, Namespace)]
 async fn a_busy_redis_leader_is_left_alone_and_an_endless_read_is_ended(tenant: &Tenant) -> Result<()> {
     let db = provision_three(tenant, Redis).await?;
     run_a_slow_script(&db).await?;
