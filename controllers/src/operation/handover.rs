@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use chrono::SubsecRound;
-use shoal_api::{Handover, NoticeReason, Operation, Pause, PoolMode, Pooler, Slot, Time};
+use shoal_api::{Handover, LeadershipSpec, NoticeReason, Operation, Pause, PoolMode, Pooler, Slot, Time};
 
 use super::{Observed, jobs::running};
 use crate::{
@@ -77,13 +77,18 @@ pub(super) fn under_way(order: &Handover, roster: &Roster) -> Verdict {
     running(format!("handing over to {}{why}", order.member))
 }
 
-/// For a job that goes on afterwards: waits until another term is served, or the member to lead has dropped out.
+/// Whether the member to lead has dropped out before the leader was asked to stop. Nothing then carries the order out.
+pub(super) fn has_lapsed(order: &Handover, roster: &Roster) -> bool {
+    let is_unasked = |register: &LeadershipSpec| register.term == order.term && register.hand_over_to.is_none();
+    roster.serving_leader().and(roster.register()).is_some_and(is_unasked)
+        && roster.successors().all(|seat| seat.name() != order.member)
+}
+
+/// For a job that goes on afterwards: waits until another term is served, or the order has lapsed.
 pub(super) fn finish(roster: &Roster, slot: &mut Slot) -> Result<(), Verdict> {
     let Some(order) = &slot.handover else { return Ok(()) };
-    let is_over = roster.serving_leader().and(roster.register()).is_some_and(|register| {
-        let is_wanted = register.hand_over_to.is_some() || roster.successors().any(|seat| seat.name() == order.member);
-        register.term > order.term || !is_wanted
-    });
+    let is_over = has_lapsed(order, roster)
+        || roster.serving_leader().and(roster.register()).is_some_and(|register| register.term > order.term);
     if !is_over {
         return Err(under_way(order, roster));
     }

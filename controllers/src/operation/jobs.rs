@@ -93,6 +93,9 @@ fn switchover(
     actions: &mut Actions<Operation>,
 ) -> Verdict {
     let serving = roster.serving_leader().zip(roster.register());
+    if slot.handover.take_if(|order| handover::has_lapsed(order, roster)).is_some() {
+        slot.pause = None;
+    }
     if let Some(order) = &slot.handover {
         let Some((leader, register)) = serving.filter(|(_, register)| register.term > order.term) else {
             return handover::under_way(order, roster);

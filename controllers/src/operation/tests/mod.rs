@@ -142,6 +142,19 @@ fn a_switchover_names_the_chosen_member_and_happens_once() {
 }
 
 #[test]
+fn a_switchover_chooses_again_if_its_successor_drops_out_before_the_leader_is_asked() {
+    let mut cluster = Cluster::healthy(3);
+    order(&mut cluster, "job", json!({"switchover": {}}));
+    for _ in 0..3 {
+        cluster.step("operation");
+    }
+    assert_eq!(cluster.slot().handover.map(|order| order.member).as_deref(), Some("orders-2"));
+    cluster.sees(2, shoal_api::StandbyState::Gone);
+    cluster.settle();
+    assert_eq!(cluster.register().hand_over_to.as_deref(), Some("orders-3"));
+}
+
+#[test]
 fn a_resync_erases_a_foreign_volume_and_ends_when_the_new_copy_votes() {
     let mut cluster = Cluster::healthy(3);
     cluster.say(3, |report| report.activity = shoal_api::Activity::Blocked);
