@@ -187,6 +187,9 @@ pub struct Enrolment {
     /// Whether it is to go back.
     #[serde(default)]
     pub reverting: bool,
+    /// Whether the database was already hibernated, and so gets a Release that another database has run.
+    #[serde(default)]
+    pub hibernated: bool,
     /// How it stood when its update was over.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub baseline: Option<Baseline>,

@@ -80,7 +80,7 @@ fn run(seen: &Observed, now: Time, actions: &mut Actions<Operation>) -> Verdict 
     }
 
     let is_rollout = operation.spec.update.as_ref().is_some_and(|job| job.rollout.is_some());
-    if roster.formation.spec.hibernate && !(is_rollout && roster.is_asleep()) {
+    if roster.formation.spec.hibernate && (!is_rollout || roster.hibernation_stops_rollout()) {
         return Verdict::waiting(HIBERNATED, format!("waiting for Database {name} to be woken"));
     }
     let held = seen.held_slot();

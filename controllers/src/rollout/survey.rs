@@ -124,7 +124,7 @@ fn enrolled(case: &Case, build: &Build) -> State {
         Some((last, _)) => State::Skipped(operations::describe(last)),
         // It was updated, and has been upgraded since.
         None if case.record.last.is_some() => State::Updated,
-        None if case.database.spec.suspend || (case.roster.formation.spec.hibernate && !case.roster.is_asleep()) => {
+        None if case.database.spec.suspend || case.roster.hibernation_stops_rollout() => {
             State::Skipped("it was suspended or hibernated during its update".into())
         }
         None => State::Due,

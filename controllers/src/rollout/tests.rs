@@ -239,6 +239,30 @@ fn a_hibernated_database_gets_no_release_that_has_not_run() {
 }
 
 #[test]
+fn a_database_that_is_hibernated_as_its_turn_begins_gets_no_untried_release() {
+    for has_operation in [false, true] {
+        let mut cluster = Cluster::healthy(1);
+        roll(&mut cluster, "r", json!({}));
+        let is_enrolled = |cluster: &Cluster| {
+            cluster.get::<Formation>(NAME).status.as_ref().is_some_and(|status| status.rollout.is_some())
+        };
+        let has_begun = (0..9).any(|_| {
+            cluster.step("rollout");
+            is_enrolled(&cluster) && cluster.jobs().len() == usize::from(has_operation)
+        });
+        assert!(has_begun);
+        cluster.ask(json!({"hibernate": true}));
+        cluster.say(1, |report| report.activity = Activity::Asleep);
+        for controller in ["database", "formation", "member"].repeat(3) {
+            cluster.step(controller);
+        }
+        assert!(cluster.find::<Pod>("orders-1").is_none());
+        cluster.settle();
+        assert_eq!((reason(&cluster, "r"), images(&cluster)), ("AllSkipped", vec!["17.10"]));
+    }
+}
+
+#[test]
 fn another_managers_agent_arrives_only_by_a_rollout() {
     let mut cluster = Cluster::healthy(3);
     cluster.patch::<Formation>(NAME, json!({"spec": {"template": {"agentImage": "agent:0"}}}));

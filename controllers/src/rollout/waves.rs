@@ -171,6 +171,7 @@ fn deal(
             to: build.clone(),
             patience: rollout.spec.member_timeout.unwrap_or(MEMBER_TIMEOUT),
             reverting: false,
+            hibernated: case.state == State::Asleep,
             baseline: None,
         }));
     }

@@ -230,6 +230,13 @@ impl<'a> Roster<'a> {
         self.formation.spec.hibernate && self.seats.iter().all(|seat| seat.member.spec.hibernate && seat.pod.is_none())
     }
 
+    /// Whether a Rollout must wait for it to be woken. No member tries the build while it sleeps, so that must have run before.
+    pub fn hibernation_stops_rollout(&self) -> bool {
+        let enrolment = self.formation.status.as_ref().and_then(|status| status.rollout.as_ref());
+        let has_run = enrolment.is_some_and(|enrolment| enrolment.hibernated || enrolment.reverting);
+        self.formation.spec.hibernate && !(self.is_asleep() && has_run)
+    }
+
     /// Why the database takes no writes, if it takes none.
     pub fn outage(&self) -> Option<Note> {
         let Some(register) = self.register() else {

@@ -1945,6 +1945,12 @@ spec:
                     - release
                     - version
                     type: object
+                  hibernated:
+                    default: false
+                    description: >-
+                      Whether the database was already hibernated, and so gets a Release that another
+                      database has run.
+                    type: boolean
                   name:
                     description: The Rollout's name.
                     maxLength: 253
