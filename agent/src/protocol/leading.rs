@@ -45,6 +45,9 @@ impl Agent {
             _ if has_led => {
                 let patience = register.timing.failure_timeout.0;
                 let waited = self.interrupted_at.is_some_and(|since| seen.now >= since + patience);
+                // A server that has lost its memory leads on only as the sole voter. Until it has confirmed a quorum without
+                // the others, they still vote, and may hold what it has lost.
+                let quorum = if self.is_asynchronous && quorum.voters.len() == 1 { &register.quorum } else { quorum };
                 return match register.quorum.voters.len() == 1 || waited || self.restarting == Some(term) {
                     true => seen.stopped(Manner::Clean, || Step::StartLeader { term, quorum: quorum.clone() }),
                     false => Step::Wait,

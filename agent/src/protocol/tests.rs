@@ -356,3 +356,14 @@ fn a_deposed_asynchronous_leader_keeps_its_memory() {
     pod.published = Some(register(2, None));
     assert_eq!(pod.decide().0, Step::Detach);
 }
+
+#[test]
+fn a_crashed_asynchronous_leader_is_not_the_sole_voter_before_it_has_confirmed_that() {
+    let mut pod = asynchronous(1, Mode::Stopped);
+    let (old, next) = (register(1, Some(1)), Some(Quorum { voters: vec![copy(1)], acks: 0 }));
+    pod.published = Some(LeadershipSpec { revision: old.revision + 1, next, ..old.clone() });
+    pod.disk.register.clone_from(&pod.published);
+    pod.does(Step::Wait, Outcome::Done);
+    pod.now += Duration::from_secs(2);
+    pod.does(Step::StartLeader { term: Term(1), quorum: old.quorum }, Outcome::Done);
+}
