@@ -173,7 +173,7 @@ pub struct Report {
     /// From the leader: the revision whose `next` quorum is enforced and holds its whole log.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub confirmed: Option<u64>,
-    /// While the Leadership is missing or blank: the register on its disk, to rebuild it from.
+    /// While the Leadership is missing, blank or outdated: the register on its disk, to rebuild it from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remembered: Option<Box<LeadershipSpec>>,
 }

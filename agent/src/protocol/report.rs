@@ -26,7 +26,8 @@ impl Agent {
         let Some(register) = disk.register.as_ref().filter(|_| seen.misfit().is_none()) else { return report };
 
         report.term = register.term;
-        report.remembered = matches!(seen.published, Published::Blank).then(|| Box::new(register.clone()));
+        let is_needed = matches!(seen.published, Published::Blank) || seen.is_ahead();
+        report.remembered = is_needed.then(|| Box::new(register.clone()));
         let is_fenced = match &seen.engine.mode {
             Mode::Stopped => true,
             Mode::Replica(replica) => replica.upstream.is_none(),

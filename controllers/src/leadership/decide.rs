@@ -17,6 +17,11 @@ pub(super) fn decide(seen: &Observed, now: Time) -> Actions<Leadership> {
         return actions.conclude(Verdict::waiting("Deleting", "its database is being deleted"));
     };
 
+    if founding::is_outdated(roster, old) {
+        actions.delete(seen.leadership);
+        return actions.conclude(Verdict::waiting("Rebuilding", "a member's volume has seen a later Leadership"));
+    }
+
     let mut new = old.clone();
     if let Some(restored) = takeover::ordered(roster, old, now, &mut actions) {
         new = restored;

@@ -9,6 +9,15 @@ use crate::{
     runtime::{Actions, Verdict},
 };
 
+/// Whether it has no leader and is behind a member's disk, as after a rebuild from a stale cache. That member would never
+/// vote in its election, so it has to be rebuilt again.
+pub(super) fn is_outdated(roster: &Roster, register: &LeadershipSpec) -> bool {
+    let mut memories = roster.seats.iter().filter_map(|seat| seat.report()?.remembered.as_deref());
+    !register.is_blank()
+        && register.leader.is_none()
+        && memories.any(|memory| memory.lineage == register.lineage && memory.version() > register.version())
+}
+
 pub(super) fn fill(
     seen: &Observed,
     roster: &Roster,

@@ -130,6 +130,22 @@ fn a_lost_register_is_rebuilt_only_once_every_voter_has_spoken() {
 }
 
 #[test]
+fn a_register_that_was_rebuilt_from_outdated_memories_is_rebuilt_again() {
+    let mut cluster = Cluster::healthy(3);
+    let older = cluster.register().clone();
+    cluster.elect(2);
+    let newer = cluster.register().clone();
+    cluster.remove::<Leadership>(NAME);
+    for (memory, term) in [(older, Term(2)), (newer, Term(3))] {
+        for ordinal in 1..=3 {
+            cluster.say(ordinal, |report| (report.remembered, report.position) = (Some(memory.clone().into()), None));
+        }
+        cluster.settle();
+        assert_eq!((cluster.register().term, &cluster.register().leader), (term, &None));
+    }
+}
+
+#[test]
 fn one_memory_of_three_does_not_vouch_for_the_last_leader() {
     let mut cluster = Cluster::healthy(3);
     let memory = cluster.register().clone();

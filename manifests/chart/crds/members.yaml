@@ -672,7 +672,7 @@ spec:
                     maxLength: 2048
                     type: string
                   remembered:
-                    description: "While the Leadership is missing or blank: the register on its disk, to rebuild it from."
+                    description: "While the Leadership is missing, blank or outdated: the register on its disk, to rebuild it from."
                     properties:
                       acks:
                         default: 0
