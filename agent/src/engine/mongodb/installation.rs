@@ -22,8 +22,6 @@ const SEED: &str = "shoal-seed";
 const KEYS: &str = "mongodb.keys";
 /// There too: how far a majority had the oplog when the server was last stopped, if that is known.
 const COMMITTED: &str = "mongodb.committed";
-/// Room for a few documents of the largest size.
-const LEAST_DIRTY_MIB: u64 = 128;
 /// On the volume: the key of the last start, and the one before it.
 const LAST_KEY: &str = "shoal-key";
 
@@ -61,18 +59,10 @@ pub(super) fn cache(memory: Bytes) -> u64 {
     ((memory.0 >> 20).saturating_sub(1024) / 2).max(256)
 }
 
-/// WiredTiger rolls a write back once dirty data passes these shares of the cache. On a small cache its defaults, 20% and
-/// 10%, do not hold a document of 16 MiB with its oplog entry.
-pub(super) fn eviction_triggers(memory: Bytes) -> String {
-    let least = LEAST_DIRTY_MIB * 100 / cache(memory);
-    format!("eviction_dirty_trigger={},eviction_updates_trigger={}", least.max(20), least.max(10))
-}
-
 pub(super) fn mongod(memory: Bytes) -> Command {
     let mut command = Command::new("mongod");
     command.arg("--dbpath").arg(data()).arg("--quiet").current_dir(names::RUN_DIR);
     command.arg(format!("--wiredTigerCacheSizeGB={}", cache(memory) as f64 / 1024.0));
-    command.arg(format!("--wiredTigerEngineConfigString={}", eviction_triggers(memory)));
     // The first would take 200 MB of the volume, and the second refuses every index on a small one.
     command.args([
         "--setParameter=diagnosticDataCollectionEnabled=false",

@@ -29,24 +29,6 @@ async fn mongodb_7_restores_a_busy_capped_collection_from_the_last_release(tenan
     check_restores(tenant, before_upgrading(tenant, async |_| back_up_while_busy(tenant).await).await?).await
 }
 
-#[e2e(Full, Namespace)]
-async fn a_small_mongodb_takes_large_transactions_and_the_largest_documents(tenant: &Tenant) -> Result<()> {
-    let db = start(tenant, "source", &offer(tenant).await?, json!({"version": 7})).await?;
-    let shop = shop(&db).await?;
-    let scans = shop.collection::<Document>("scans");
-    let mut session = shop.client().start_session().await?;
-    for _ in 0..5 {
-        scans.insert_one(doc! {"page": "y".repeat((16 << 20) - 100)}).await?;
-        session.start_transaction().await?;
-        for _ in 0..17 {
-            scans.insert_one(doc! {"page": "x".repeat(1 << 20)}).session(&mut session).await?;
-        }
-        session.commit_transaction().await?;
-    }
-    ensure_eq!(scans.count_documents(doc! {}).await?, 90);
-    Ok(())
-}
-
 /// Makes the Database `source` and its Backup `busy`. Returns the Plan, and a time amid the writes.
 async fn back_up_while_busy(tenant: &Tenant) -> Result<(String, String)> {
     let plan = offer(tenant).await?;
