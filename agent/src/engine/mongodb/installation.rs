@@ -22,6 +22,10 @@ const SEED: &str = "shoal-seed";
 const KEYS: &str = "mongodb.keys";
 /// There too: how far a majority had the oplog when the server was last stopped, if that is known.
 const COMMITTED: &str = "mongodb.committed";
+/// Room for a few documents of the largest size.
+const LEAST_DIRTY_MIB: u64 = 128;
+/// With less memory, mongod is killed for want of it under a series of such documents, which is worse than refusing them.
+const MEMORY_FOR_LARGEST_DOCUMENTS: Bytes = Bytes::mebi(1024);
 /// On the volume: the key of the last start, and the one before it.
 const LAST_KEY: &str = "shoal-key";
 
@@ -59,10 +63,18 @@ pub(super) fn cache(memory: Bytes) -> u64 {
     ((memory.0 >> 20).saturating_sub(1024) / 2).max(256)
 }
 
+/// WiredTiger rolls a write back once dirty data passes these shares of the cache. On a small cache its defaults, 20% and
+/// 10%, do not hold a document of 16 MiB with its oplog entry.
+pub(super) fn eviction_triggers(memory: Bytes) -> String {
+    let least = if memory < MEMORY_FOR_LARGEST_DOCUMENTS { 0 } else { LEAST_DIRTY_MIB * 100 / cache(memory) };
+    format!("eviction_dirty_trigger={},eviction_updates_trigger={}", least.max(20), least.max(10))
+}
+
 pub(super) fn mongod(memory: Bytes) -> Command {
     let mut command = Command::new("mongod");
     command.arg("--dbpath").arg(data()).arg("--quiet").current_dir(names::RUN_DIR);
     command.arg(format!("--wiredTigerCacheSizeGB={}", cache(memory) as f64 / 1024.0));
+    command.arg(format!("--wiredTigerEngineConfigString={}", eviction_triggers(memory)));
     // The first would take 200 MB of the volume, and the second refuses every index on a small one.
     command.args([
         "--setParameter=diagnosticDataCollectionEnabled=false",
@@ -117,4 +129,19 @@ pub(super) fn member(set: &str, memory: Bytes) -> Result<Command> {
         "--setParameter=shutdownTimeoutMillisForSignaledShutdown=500",
     ]);
     Ok(command)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_eviction_triggers_rise_only_on_a_small_cache_with_memory_to_spare() {
+        for (mebibytes, dirty, updates) in
+            [(512, 20, 10), (1023, 20, 10), (1024, 50, 50), (3072, 20, 12), (8192, 20, 10)]
+        {
+            let expected = format!("eviction_dirty_trigger={dirty},eviction_updates_trigger={updates}");
+            assert_eq!(eviction_triggers(Bytes::mebi(mebibytes)), expected);
+        }
+    }
 }

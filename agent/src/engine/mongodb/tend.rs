@@ -49,7 +49,7 @@ async fn take_up(
         client::run(server, doc! {"rotateCertificates": 1}).await.context("loading the certificate")?;
     }
     if let Some((memory, _)) = new.size.filter(|_| old.is_none_or(|old| old.size != new.size)) {
-        let cache = format!("cache_size={}M", installation::cache(memory));
+        let cache = format!("cache_size={}M,{}", installation::cache(memory), installation::eviction_triggers(memory));
         let command = doc! {"setParameter": 1, "wiredTigerEngineRuntimeConfig": cache};
         client::run(server, command).await.context("sizing the cache")?;
     }

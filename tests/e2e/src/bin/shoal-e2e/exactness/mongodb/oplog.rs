@@ -29,6 +29,34 @@ async fn mongodb_7_restores_a_busy_capped_collection_from_the_last_release(tenan
     check_restores(tenant, before_upgrading(tenant, async |_| back_up_while_busy(tenant).await).await?).await
 }
 
+#[e2e(Full, Namespace)]
+async fn mongodb_takes_large_transactions_and_the_largest_documents_with_the_default_memory(
+    tenant: &Tenant,
+) -> Result<()> {
+    let plan = offer(tenant).await?;
+    for version in [7, 8] {
+        let spec = json!({"version": version, "resources": with_memory(1024), "storage": {"size": "2Gi"}});
+        write_largest_documents(&start(tenant, &format!("v{version}"), &plan, spec).await?).await?;
+    }
+    Ok(())
+}
+
+async fn write_largest_documents(db: &Db) -> Result<()> {
+    let shop = shop(db).await?;
+    let scans = shop.collection::<Document>("scans");
+    let mut session = shop.client().start_session().await?;
+    for _ in 0..15 {
+        scans.insert_one(doc! {"page": "y".repeat((16 << 20) - 100)}).await?;
+        session.start_transaction().await?;
+        for _ in 0..17 {
+            scans.insert_one(doc! {"page": "x".repeat(1 << 20)}).session(&mut session).await?;
+        }
+        session.commit_transaction().await?;
+    }
+    ensure_eq!(scans.count_documents(doc! {}).await?, 15 * 18);
+    Ok(())
+}
+
 /// Makes the Database `source` and its Backup `busy`. Returns the Plan, and a time amid the writes.
 async fn back_up_while_busy(tenant: &Tenant) -> Result<(String, String)> {
     let plan = offer(tenant).await?;
