@@ -34,30 +34,34 @@ const HOG: &str = r#"cd /sys/fs/cgroup
     kill $holders
     wait
     [ "$(kills)" != "$before" ] || echo spared"#;
+/// Takes all the room but 1 MiB, unless the member knows that it is full and has released its reserve. A member may make
+/// enough room by itself, as by removing WAL, and is then filled again.
+const FILL: &str = r#"cd /var/lib/shoal
+    room=$(($(stat -f -c '%a * %S' .) - (1 << 20)))
+    if [ -e shoal-reserve ] && [ "$room" -gt 0 ]; then fallocate -l "$room" "ballast-$$"; fi"#;
 const SLOW_READERS: usize = 5;
 const SLOW_READING: Duration = Duration::from_secs(4);
 
-async fn await_reason(db: &Db, reason: &str) -> Result<bool> {
-    until(&format!("{} says {reason}", db.name), || async {
-        let database = db.tenant.get("Database", &db.name).await?;
-        let is_down = check_condition(&database, &format!("Ready=False/{reason}")).map(|_| true);
-        is_down.or_else(|_| check_condition(&database, &format!("Degraded=True/{reason}")).map(|_| false))
-    })
-    .await
+/// Whether the Database gives this reason for being down. Fails if it gives it neither for that nor for being degraded.
+async fn is_down_for(db: &Db, reason: &str) -> Result<bool> {
+    let database = db.tenant.get("Database", &db.name).await?;
+    let is_down = check_condition(&database, &format!("Ready=False/{reason}")).map(|_| true);
+    is_down.or_else(|_| check_condition(&database, &format!("Degraded=True/{reason}")).map(|_| false))
 }
 
 /// A full leader refuses writes for long enough that its status is judged.
 pub(super) async fn fill_disk(subject: &Subject, member: &str) -> Result<()> {
     let db = &subject.db;
-    db.fill_volume_up_to(member, 1).await?;
     subject.causes.set(Causes::Only("DiskFull"));
     let checks = subject.checks.get();
-    if await_reason(db, "DiskFull").await? {
-        until("the status has been judged", || async {
-            ensure!(subject.checks.get() > checks, "the writer has not been refused for long enough");
-            Ok(())
-        })
-        .await?;
+    let is_down = until(&format!("{} says DiskFull", db.name), || async {
+        db.shell(member, FILL, &[]).await?;
+        let is_down = is_down_for(db, "DiskFull").await?;
+        ensure!(!is_down || subject.checks.get() > checks, "the writer has not been refused for long enough");
+        Ok(is_down)
+    })
+    .await?;
+    if is_down {
         db.session(Route::ReadWrite).await?.notes().await?;
     }
     subject.causes.set(Causes::LostMembersOr("DiskFull"));
@@ -68,7 +72,7 @@ pub(super) async fn freeze_disk(subject: &Subject, member: &str) -> Result<()> {
     let db = &subject.db;
     subject.causes.set(Causes::LostMembersOr("DiskFrozen"));
     let _frozen = db.tenant.lab.freeze_volume(&db.tenant.namespace, member).await?;
-    await_reason(db, "DiskFrozen").await?;
+    until(&format!("{} says DiskFrozen", db.name), || is_down_for(db, "DiskFrozen")).await?;
     await_writes(&subject.ledger).await
 }
 
