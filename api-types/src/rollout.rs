@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Build, Count, MAX_CONCURRENT, MAX_LISTED, MAX_VOTERS, MESSAGE_LIMIT, Selector, Share, Span, Standing, Term, Time,
-    word::words,
+    Build, Count, Formation, MAX_CONCURRENT, MAX_LISTED, MAX_VOTERS, MESSAGE_LIMIT, Selector, Share, Span, Standing,
+    Term, Time, word::words,
 };
 
 /// Which databases, to which Release, and how carefully.
@@ -193,6 +193,13 @@ pub struct Enrolment {
     /// How it stood when its update was over.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub baseline: Option<Baseline>,
+}
+
+impl Formation {
+    /// The hold of the last Rollout that took the database.
+    pub fn enrolment(&self) -> Option<&Enrolment> {
+        self.status.as_ref()?.rollout.as_ref()
+    }
 }
 
 impl Enrolment {

@@ -32,8 +32,7 @@ pub(super) fn stage(
     now: Time,
     actions: &mut Actions<Operation>,
 ) -> Progress {
-    let enrolment = roster.formation.status.as_ref().and_then(|status| status.rollout.as_ref());
-    let verdict = match enrolment.filter(|enrolment| enrolment.name == rollout) {
+    let verdict = match roster.formation.enrolment().filter(|enrolment| enrolment.name == rollout) {
         Some(enrolment) => {
             let course =
                 Course { build: enrolment.wanted(), patience: enrolment.patience, reverting: enrolment.reverting };

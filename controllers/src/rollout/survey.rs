@@ -88,7 +88,7 @@ pub(super) fn cases<'a>(
     let Observed { rollout, world, .. } = *seen;
     let case = |formation: &'a Formation| {
         let database = world.named::<Database>(formation, formation.name()).filter(|one| !one.is_deleting())?;
-        let enrolment = enrolment(formation).filter(|enrolment| enrolment.uid == rollout.id());
+        let enrolment = formation.enrolment().filter(|enrolment| enrolment.uid == rollout.id());
         (enrolment.is_some() || checks::selects(rollout, database, world)).then(|| Case {
             key: turns::key(formation),
             database,
@@ -108,10 +108,6 @@ pub(super) fn cases<'a>(
     }
     cases.sort_by_key(|case| !case.is_canary);
     cases
-}
-
-fn enrolment(formation: &Formation) -> Option<&Enrolment> {
-    formation.status.as_ref()?.rollout.as_ref()
 }
 
 /// Only a member that fails on the build counts against it. A tenant who cancels the Operation is just left out.
@@ -147,7 +143,7 @@ fn candidate(
         None => other.holding(STALLED).is_none(),
     };
     let has_claim = |other: &Rollout| {
-        enrolment(formation).is_some_and(|enrolment| enrolment.uid == other.id())
+        formation.enrolment().is_some_and(|enrolment| enrolment.uid == other.id())
             || (place(other) < place(rollout) && checks::selects(other, case.database, world) && is_for_it(other))
     };
     checks::fits(build, case.database, &case.roster).map_err(State::Skipped)?;

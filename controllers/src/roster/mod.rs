@@ -232,9 +232,8 @@ impl<'a> Roster<'a> {
 
     /// Whether a Rollout must wait for it to be woken. No member tries the build while it sleeps, so that must have run before.
     pub fn hibernation_stops_rollout(&self) -> bool {
-        let enrolment = self.formation.status.as_ref().and_then(|status| status.rollout.as_ref());
-        let has_run = enrolment.is_some_and(|enrolment| enrolment.hibernated || enrolment.reverting);
-        self.formation.spec.hibernate && !(self.is_asleep() && has_run)
+        let is_build_proven = self.formation.enrolment().is_some_and(|its| its.hibernated || its.reverting);
+        self.formation.spec.hibernate && !(self.is_asleep() && is_build_proven)
     }
 
     /// Why the database takes no writes, if it takes none.
