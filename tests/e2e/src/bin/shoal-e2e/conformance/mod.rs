@@ -75,7 +75,7 @@ async fn comes_back_with_three_members(tenant: &Tenant, engine: Engine) -> Resul
     step("recover", returns::recover(&db)).await
 }
 
-#[e2e(Core, Outage(NodeOff))]
+#[e2e(Full, Outage(NodeOff))]
 async fn every_engine_outlives_a_node_and_leaves_another(tenant: &Tenant, outage: &Outage) -> Result<()> {
     let start = async |engine: Engine| {
         let plan = tenant.offer(engine, json!({})).await?;

@@ -21,11 +21,31 @@ async fn postgresql_copies_are_exact(tenant: &Tenant) -> Result<()> {
 }
 
 #[e2e(Long, Namespace)]
-async fn postgresql_17_copies_are_exact_for_many_seeds(tenant: &Tenant) -> Result<()> {
-    check(tenant, 3..=27, PostgresImage::V17, 2).await
+async fn postgresql_17_copies_are_exact_for_seeds_3_to_10(tenant: &Tenant) -> Result<()> {
+    check(tenant, 3..=10, PostgresImage::V17, 2).await
 }
 
 #[e2e(Long, Namespace)]
-async fn postgresql_16_copies_are_exact_for_many_seeds(tenant: &Tenant) -> Result<()> {
-    check(tenant, 28..=52, PostgresImage::V16, 1).await
+async fn postgresql_17_copies_are_exact_for_seeds_11_to_18(tenant: &Tenant) -> Result<()> {
+    check(tenant, 11..=18, PostgresImage::V17, 2).await
+}
+
+#[e2e(Long, Namespace)]
+async fn postgresql_17_copies_are_exact_for_seeds_19_to_27(tenant: &Tenant) -> Result<()> {
+    check(tenant, 19..=27, PostgresImage::V17, 2).await
+}
+
+#[e2e(Long, Namespace)]
+async fn postgresql_16_copies_are_exact_for_seeds_28_to_35(tenant: &Tenant) -> Result<()> {
+    check(tenant, 28..=35, PostgresImage::V16, 1).await
+}
+
+#[e2e(Long, Namespace)]
+async fn postgresql_16_copies_are_exact_for_seeds_36_to_43(tenant: &Tenant) -> Result<()> {
+    check(tenant, 36..=43, PostgresImage::V16, 1).await
+}
+
+#[e2e(Long, Namespace)]
+async fn postgresql_16_copies_are_exact_for_seeds_44_to_52(tenant: &Tenant) -> Result<()> {
+    check(tenant, 44..=52, PostgresImage::V16, 1).await
 }
