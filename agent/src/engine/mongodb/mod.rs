@@ -19,7 +19,7 @@ mod tend;
 mod views;
 mod wiredtiger;
 
-use std::{net::IpAddr, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, net::IpAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use shoal_api::{Bytes, EngineReport, Quorum, Term, names::keys};
@@ -67,6 +67,8 @@ pub(crate) struct Mongo {
     /// What the pod was made with.
     memory: Bytes,
     disk: Disk,
+    /// Every member that a register has retired. The register forgets one within seconds, perhaps while no leader can act.
+    retired: BTreeSet<String>,
     failure_timeout: Duration,
     server: Option<Server>,
     /// Tells the last start from every other.
@@ -94,6 +96,7 @@ impl Mongo {
             },
             memory: settings.memory,
             disk: Disk::default(),
+            retired: BTreeSet::new(),
             failure_timeout: Duration::ZERO,
             server: None,
             run: String::new(),
@@ -193,9 +196,10 @@ impl Engine for Mongo {
 
     fn heed(&mut self, disk: &Disk) {
         self.disk.clone_from(disk);
+        self.retired.extend(disk.register.iter().flat_map(|register| register.retired.iter().cloned()));
         let wish = disk.register.as_ref().and_then(|register| {
             let own = disk.whole().filter(|own| register.leader.as_ref() == Some(own))?.clone();
-            let (voters, retired) = (register.enforced().voters.clone(), register.retired.clone());
+            let (voters, retired) = (register.enforced().voters.clone(), self.retired.clone());
             Some((register.term, Wish { own, voters, retired, election_timeout: register.timing.failure_timeout.0 }))
         });
         update(&self.shared.wish, wish);

@@ -1,6 +1,6 @@
 //! The replica set's configuration, and how it follows the register: one vote at a time.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Context, Result};
 use mongodb::{
@@ -38,7 +38,7 @@ pub(super) struct Entry {
 pub(super) struct Wish {
     pub(super) own: CopyId,
     pub(super) voters: Vec<CopyId>,
-    pub(super) retired: Vec<String>,
+    pub(super) retired: BTreeSet<String>,
     pub(super) election_timeout: Duration,
 }
 
@@ -66,15 +66,14 @@ impl Roll {
     pub(super) fn towards(&self, wish: &Wish, unheard: &[(CopyId, Duration)]) -> Option<Self> {
         let is_wanted = |entry: &Entry| wish.voters.contains(&entry.copy) || entry.copy == wish.own;
         let silence = |entry: &Entry| unheard.iter().find(|(copy, _)| *copy == entry.copy).map(|(_, span)| *span);
-        let is_over = |entry: &Entry| {
-            silence(entry) >= Some(ABSENCE) || wish.retired.iter().any(|name| name == entry.copy.member())
-        };
+        let is_over = |entry: &Entry| silence(entry) >= Some(ABSENCE) || wish.retired.contains(entry.copy.member());
         let mut entries = self.entries.clone();
         entries.retain(|entry| entry.votes || is_wanted(entry) || !is_over(entry));
         // The silent go first, so that those who stay are a majority at each step.
-        let unwanted = entries.iter().enumerate().filter(|(_, entry)| entry.votes && !is_wanted(entry));
-        if let Some((leaving, _)) = unwanted.max_by_key(|(_, entry)| silence(entry)) {
-            entries.remove(leaving);
+        let unwanted = entries.iter_mut().filter(|entry| entry.votes && !is_wanted(entry));
+        if let Some(leaving) = unwanted.max_by_key(|entry| silence(entry)) {
+            // It keeps its place for now, since a member without one is cloned again.
+            leaving.votes = false;
         } else if self.voters().len() < MOST_VOTES
             && let Some(joining) = entries.iter_mut().find(|entry| !entry.votes && is_wanted(entry))
         {
@@ -213,7 +212,7 @@ mod tests {
         Wish {
             own: copy(1),
             voters: voters.into_iter().map(copy).collect(),
-            retired: vec![],
+            retired: BTreeSet::new(),
             election_timeout: TIMEOUT,
         }
     }
@@ -255,11 +254,20 @@ mod tests {
     }
 
     #[test]
-    fn a_silent_voter_leaves_before_one_that_answers() {
+    fn a_silent_voter_loses_its_vote_before_one_that_answers() {
         for (silent, left) in [(2, 3), (3, 2)] {
             let next = roll(&[1, 2, 3], &[]).towards(&wish([1]), &[(copy(silent), TIMEOUT)]);
-            assert_eq!(next, Some(roll(&[1, left], &[])));
+            assert_eq!(next.unwrap().voters(), [copy(1), copy(left)]);
         }
+    }
+
+    #[test]
+    fn a_member_that_loses_its_vote_keeps_its_place_until_it_is_retired() {
+        let demoted = roll(&[1, 2, 3], &[]).towards(&wish([1, 2]), &[(copy(3), TIMEOUT)]).unwrap();
+        assert_eq!(demoted, roll(&[1, 2], &[3]));
+        assert_eq!(demoted.towards(&wish([1, 2]), &[]), None);
+        let retiring = Wish { retired: ["db-3".into()].into(), ..wish([1, 2]) };
+        assert_eq!(demoted.towards(&retiring, &[]), Some(roll(&[1, 2], &[])));
     }
 
     #[test]

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use chrono::{SubsecRound, TimeDelta, Utc};
 use mongodb::Database;
 use mongodb::bson::{Document, doc};
 use mongodb::options::WriteConcern;
 use serde_json::json;
+use shoal_e2e::oracle::mongodb::administer;
 use shoal_e2e::{Db, Tenant, check_mentions, check_nothing_lost, e2e, ensure_eq, step, text, until};
 use shoal_lab::Engine::MongoDB;
 use shoal_testkit::Route;
@@ -91,6 +92,48 @@ async fn restore_to_a_time(db: &Db, plan: &str) -> Result<()> {
     let notes = then.session(Route::ReadWrite).await?.notes().await?;
     ensure_eq!(notes, ["a-first", "b-before-the-failover", "c-after-the-failover"]);
     Ok(())
+}
+
+/// Of four members on three nodes, two share a node and have one vote between them.
+#[e2e(Full, Namespace)]
+async fn a_member_that_loses_its_vote_keeps_its_data_and_a_removed_one_leaves_the_set(tenant: &Tenant) -> Result<()> {
+    let plan = tenant.offer(MongoDB, json!({"allowAdminUsers": true})).await?;
+    let db = tenant.start("orders", &plan, json!({"members": 4})).await?;
+    let votes =
+        async |member: &str| anyhow::Ok(db.register().await?["voters"].to_string().contains(&format!("{member}.")));
+    let (mut sharing, mut apart) = (Vec::new(), Vec::new());
+    for member in db.members().await? {
+        let is_sharing = db.members_on(db.node(&member).await?).await?.len() > 1;
+        if votes(&member).await? {
+            if is_sharing { &mut sharing } else { &mut apart }.push(member);
+        }
+    }
+    let ([demoted], [leader, _]) = (&sharing[..], &apart[..]) else {
+        bail!("the voters are {sharing:?} and {apart:?}")
+    };
+    if db.leader().await? != *leader {
+        db.operate(json!({"switchover": {"to": leader}})).await?;
+        db.await_whole(4).await?;
+    }
+
+    db.shell(demoted, "touch /var/lib/shoal/mongodb/marker", &[]).await?;
+    db.signal_engine(demoted, "STOP").await?;
+    until("the vote has moved", || async {
+        ensure!(!votes(demoted).await?, "{demoted} has it");
+        Ok(())
+    })
+    .await?;
+    db.await_whole(4).await?;
+    db.shell(demoted, "test -e /var/lib/shoal/mongodb/marker", &[]).await.context("it was cloned again")?;
+
+    db.edit(json!({"members": 3})).await?;
+    db.await_whole(3).await?;
+    let admin = administer(&db).await?.database("admin");
+    until("the set has three members", || async {
+        ensure_eq!(as_admin(&admin, doc! {"replSetGetStatus": 1}).await?.get_array("members")?.len(), 3);
+        Ok(())
+    })
+    .await
 }
 
 #[e2e(Full, Namespace)]
