@@ -118,11 +118,12 @@ impl Pass {
     pub(super) async fn first_lost(self, installation: &Installation) -> Result<Option<BadPage>> {
         // The pages that refer to it may have changed since, and would then be no evidence.
         let mut found = Ok(known(&installation.data).filter(|known| known.is_zeroed));
+        let mut last = zeroed::LastSession::default();
         for (first, blocks) in self.into_zeroed() {
             if matches!(found, Ok(Some(_))) {
                 break;
             }
-            match zeroed::first_lost(installation, &first, blocks).await {
+            match zeroed::first_lost(installation, &mut last, &first, blocks).await {
                 Ok(None) => {}
                 other => found = other.with_context(|| Unjudged(first)),
             }

@@ -32,20 +32,39 @@ const INDEX: &str = "select index.relfilenode from pg_class as heap join pg_inde
       and index.relam = 403 and index.relfilenode <> 0 and indisvalid and indisready and indpred is null
     order by index.relpages limit 1";
 
+/// The session in the database that was asked for last. Thousands of relations may have pages that are not written yet, and
+/// a session for each would take minutes.
+#[derive(Default)]
+pub(super) struct LastSession(Option<(u32, Option<Session>)>);
+
+impl LastSession {
+    /// `None` if the database is gone or takes no connections.
+    async fn inside(&mut self, database: u32) -> Result<Option<&Session>> {
+        if self.0.as_ref().is_none_or(|(last, _)| *last != database) {
+            let query = "select datname::text from pg_database where oid = $1 and datallowconn";
+            let session = match Session::local().await?.texts(query, &[&database]).await?.pop() {
+                Some(name) => Some(Session::inside(&name).await?),
+                None => None,
+            };
+            self.0 = Some((database, session));
+        }
+        Ok(self.0.as_ref().and_then(|(_, session)| session.as_ref()))
+    }
+}
+
 /// The first of a relation's zeroed `blocks` that had rows. `first` is the path of the relation's first file.
 pub(super) async fn first_lost(
     installation: &Installation,
+    last: &mut LastSession,
     first: &Path,
     blocks: BTreeSet<u32>,
 ) -> Result<Option<BadPage>> {
     let Some(RelationFile { database: Some(database), filenode, .. }) = RelationFile::parse(first) else {
         return Ok(None);
     };
-    let (session, data) = (Session::local().await?, &installation.data);
-    let redo = recent(&session).await?.start() - 1;
-    let query = "select datname::text from pg_database where oid = $1 and datallowconn";
-    let Some(name) = session.texts(query, &[&database]).await?.pop() else { return Ok(None) };
-    let index = Session::inside(&name).await?.query_opt(INDEX, &[&filenode]).await?;
+    let Some(session) = last.inside(database).await? else { return Ok(None) };
+    let (redo, data) = (recent(session).await?.start() - 1, &installation.data);
+    let index = session.query_opt(INDEX, &[&filenode]).await?;
     let index: Option<u32> = index.map(|row| row.try_get(0)).transpose()?;
     let beside = |name: String| data.join(first).with_file_name(name);
     let (map, index) = (beside(format!("{filenode}_vm")), index.map(|index| beside(index.to_string())));
@@ -62,7 +81,7 @@ pub(super) async fn first_lost(
     };
     let Some(block) = tokio::task::spawn_blocking(find).await? else { return Ok(None) };
     let page = BadPage { file: segment(first, block / SEGMENT_PAGES), block, is_zeroed: true };
-    Ok((page.persists(data) && !was_truncated(installation, &session, first, redo).await?).then_some(page))
+    Ok((page.persists(data) && !was_truncated(installation, session, first, redo).await?).then_some(page))
 }
 
 fn segment(first: &Path, number: u32) -> PathBuf {

@@ -52,6 +52,27 @@ async fn the_next_backup_finds_a_bad_page_on_any_member_and_shoal_rebuilds_that_
     check_nothing_lost(ledger).await
 }
 
+/// Until a replica's next restartpoint, the file of each new table is all zeros.
+#[e2e(Full, Namespace)]
+async fn a_backup_opens_no_session_for_each_table_whose_pages_are_not_written_yet(tenant: &Tenant) -> Result<()> {
+    const TABLES: u32 = 300;
+    tenant.publish_backed_plan(json!({}), json!({"finalBackup": false, "failureTimeout": "10s"})).await?;
+    let db = tenant.start_backed("orders", json!({"members": 2, "storage": {"size": "4Gi"}})).await?;
+    let [_, replica] = db.roles().await?;
+    db.await_condition("Archiving=True").await?;
+    db.execute(&String::from_iter((0..TABLES).map(|n| format!("create table t{n} as select 1 as n;")))).await?;
+    db.await_answer(&replica, &format!("select count(*) from t{}", TABLES - 1), "1").await?;
+
+    let sessions = async || -> Result<u32> {
+        Ok(db.admin(&replica, &["select sessions from pg_stat_database where datname = 'app'"]).await?.parse()?)
+    };
+    let before = sessions().await?;
+    ensure_eq!(text(&db.back_up("fresh").await?["attempt"]["member"]), replica);
+    let opened = sessions().await? - before;
+    ensure!(opened < TABLES / 10, "the Backup opened {opened} sessions");
+    Ok(())
+}
+
 #[e2e(Full, Namespace)]
 async fn a_zeroed_page_is_damage_only_if_it_had_rows(tenant: &Tenant) -> Result<()> {
     tenant.publish_backed_plan(json!({}), json!({"finalBackup": false, "failureTimeout": "10s"})).await?;
