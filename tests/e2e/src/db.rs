@@ -103,6 +103,12 @@ impl Db {
         Ok(self.tenant.get("Leadership", &self.name).await?["spec"].take())
     }
 
+    /// The names of the members that vote.
+    pub async fn voters(&self) -> Result<Vec<String>> {
+        let member = |copy| text(copy).split('.').next().unwrap_or_default().to_owned();
+        Ok(items(&self.register().await?["voters"]).iter().map(member).collect())
+    }
+
     pub async fn term(&self) -> Result<u64> {
         self.register().await?["term"].as_u64().context("the Leadership has no term")
     }

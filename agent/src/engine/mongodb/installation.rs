@@ -24,7 +24,7 @@ const KEYS: &str = "mongodb.keys";
 const COMMITTED: &str = "mongodb.committed";
 /// Room for a few documents of the largest size.
 const LEAST_DIRTY_MIB: u64 = 128;
-/// With less memory, mongod is killed for want of it under a series of such documents, which is worse than refusing them.
+/// With less memory, mongod is OOM-killed under a series of such documents, which is worse than refusing them.
 const MEMORY_FOR_LARGEST_DOCUMENTS: Bytes = Bytes::mebi(1024);
 /// On the volume: the key of the last start, and the one before it.
 const LAST_KEY: &str = "shoal-key";

@@ -257,7 +257,9 @@ mod tests {
     fn a_silent_voter_loses_its_vote_before_one_that_answers() {
         for (silent, left) in [(2, 3), (3, 2)] {
             let next = roll(&[1, 2, 3], &[]).towards(&wish([1]), &[(copy(silent), TIMEOUT)]);
-            assert_eq!(next.unwrap().voters(), [copy(1), copy(left)]);
+            let mut expected = roll(&[1, left], &[silent]);
+            expected.entries.sort_by_key(|entry| number(&entry.copy));
+            assert_eq!(next, Some(expected));
         }
     }
 

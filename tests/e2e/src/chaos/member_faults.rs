@@ -59,8 +59,8 @@ async fn target(db: &Db, fault: MemberFault, aim: Aim) -> Result<(String, String
     replicas.retain(|member| *member != leader);
     if fault == MemberFault::Switchover {
         // A member that shares its node may have no vote, and a switchover to it is refused.
-        let voters = db.register().await?["voters"].to_string();
-        replicas.retain(|member| voters.contains(&format!("{member}.")));
+        let voters = db.voters().await?;
+        replicas.retain(|member| voters.contains(member));
     }
     let replica = replicas.iter().cycle().nth(aim.index).context("there is no replica")?;
     Ok((replica.clone(), format!("replica {replica}")))

@@ -99,14 +99,10 @@ async fn restore_to_a_time(db: &Db, plan: &str) -> Result<()> {
 async fn a_member_that_loses_its_vote_keeps_its_data_and_a_removed_one_leaves_the_set(tenant: &Tenant) -> Result<()> {
     let plan = tenant.offer(MongoDB, json!({"allowAdminUsers": true})).await?;
     let db = tenant.start("orders", &plan, json!({"members": 4})).await?;
-    let votes =
-        async |member: &str| anyhow::Ok(db.register().await?["voters"].to_string().contains(&format!("{member}.")));
     let (mut sharing, mut apart) = (Vec::new(), Vec::new());
-    for member in db.members().await? {
-        let is_sharing = db.members_on(db.node(&member).await?).await?.len() > 1;
-        if votes(&member).await? {
-            if is_sharing { &mut sharing } else { &mut apart }.push(member);
-        }
+    for voter in db.voters().await? {
+        let is_sharing = db.members_on(db.node(&voter).await?).await?.len() > 1;
+        if is_sharing { &mut sharing } else { &mut apart }.push(voter);
     }
     let ([demoted], [leader, _]) = (&sharing[..], &apart[..]) else {
         bail!("the voters are {sharing:?} and {apart:?}")
@@ -119,7 +115,7 @@ async fn a_member_that_loses_its_vote_keeps_its_data_and_a_removed_one_leaves_th
     db.shell(demoted, "touch /var/lib/shoal/mongodb/marker", &[]).await?;
     db.signal_engine(demoted, "STOP").await?;
     until("the vote has moved", || async {
-        ensure!(!votes(demoted).await?, "{demoted} has it");
+        ensure!(!db.voters().await?.contains(demoted), "{demoted} has it");
         Ok(())
     })
     .await?;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use serde_json::json;
-use shoal_e2e::{Db, Tenant, await_writes, check_nothing_lost, command, e2e, ensure_eq, items, step, text, until};
+use shoal_e2e::{Db, Tenant, await_writes, check_nothing_lost, command, e2e, ensure_eq, step, until};
 use shoal_lab::{
     Engine::{self, Redis, Valkey},
     Node,
@@ -17,11 +17,6 @@ const FAILURE_TIMEOUT: Duration = Duration::from_secs(3);
 
 async fn offer(tenant: &Tenant, engine: Engine) -> Result<String> {
     tenant.offer(engine, json!({"failureTimeout": format!("{}s", FAILURE_TIMEOUT.as_secs())})).await
-}
-
-async fn voters(db: &Db) -> Result<Vec<String>> {
-    let member = |copy| text(copy).split('.').next().unwrap_or_default().to_owned();
-    Ok(items(&db.register().await?["voters"]).iter().map(member).collect())
 }
 
 async fn await_vote(db: &Db, member: &str, term: u64, has_crashed: bool) -> Result<()> {
@@ -88,7 +83,7 @@ async fn stop_the_voters(tenant: &Tenant, engine: Engine) -> Result<()> {
     let db = tenant.start(&engine.to_string(), &plan, json!({"members": 5})).await?;
     let (leader, members) = (db.leader().await?, db.members().await?);
     let (voting, others): (Vec<_>, Vec<_>) = until("a member has no vote", || async {
-        let voters = voters(&db).await?;
+        let voters = db.voters().await?;
         ensure!(voters.len() < members.len() && db.register().await?["next"].is_null(), "all of them vote");
         Ok(members.iter().filter(|member| **member != leader).partition(|member| voters.contains(member)))
     })
@@ -134,7 +129,7 @@ async fn four_valkey_or_redis_members_parted_in_halves_lose_nothing(tenant: &Ten
 async fn part_in_halves(tenant: &Tenant, engine: Engine) -> Result<()> {
     let db = tenant.start(&engine.to_string(), &offer(tenant, engine).await?, json!({"members": 4})).await?;
     let (members, term) = (db.roles::<4>().await?, db.term().await?);
-    ensure_eq!(voters(&db).await?.len(), 4);
+    ensure_eq!(db.voters().await?.len(), 4);
     let nodes = try_join_all(members.iter().map(|member| db.node(member))).await?;
     let ledger = db.light_ledger().await?;
     await_writes(&ledger).await?;
@@ -143,7 +138,7 @@ async fn part_in_halves(tenant: &Tenant, engine: Engine) -> Result<()> {
         tenant.lab.isolate(*node, &[nodes[2].into(), nodes[3].into()]).await?;
     }
     until("only the leader's half votes", || async {
-        ensure_eq!(voters(&db).await?.len(), 2);
+        ensure_eq!(db.voters().await?.len(), 2);
         Ok(())
     })
     .await?;
