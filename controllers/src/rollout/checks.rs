@@ -1,9 +1,7 @@
 //! Whether a Rollout may take a database in hand.
 
 use k8s_openapi::api::core::v1::Namespace;
-use shoal_api::{
-    ARCHIVING, Backup, Build, Cause, Condition, Conditioned, DEGRADED, Database, READY, Rollout, Span, Time, Truth,
-};
+use shoal_api::{ARCHIVING, Backup, Build, Conditioned, Database, READY, Rollout, Span, Time, Truth};
 
 use crate::{
     backups::{self, Outcome},
@@ -57,13 +55,13 @@ pub(super) fn is_well(database: &Database, roster: &Roster) -> Result<(), String
     not_archiving(database).filter(|_| can_archive(roster)).map_or(Ok(()), Err)
 }
 
-/// When a condition of the database or of a member first said that it is not well.
+/// When a condition of the database or of a member first said that it is not well. `Degraded` is no guide, since it keeps
+/// its time when one reason gives way to another.
 pub(super) fn unwell_since(database: &Database, roster: &Roster) -> Option<Time> {
     let archiving = database.condition(ARCHIVING).filter(|_| can_archive(roster));
     let members = roster.seats.iter().filter_map(|seat| seat.member.condition(READY));
     let unmet = members.chain(database.condition(READY)).chain(archiving).filter(|one| one.status != Truth::True);
-    let is_short = |degraded: &&Condition| degraded.reason == Cause::MembersMissing.reason();
-    unmet.chain(database.condition(DEGRADED).filter(is_short)).map(|one| one.last_transition_time).min()
+    unmet.map(|one| one.last_transition_time).min()
 }
 
 /// An agent from before backups archives nothing until it is replaced, which is what a Rollout is for.

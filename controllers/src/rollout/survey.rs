@@ -166,8 +166,9 @@ fn candidate(
     }
     checks::is_well(case.database, &case.roster).map_err(|why| {
         // A member that has just restarted, or a readiness probe that lags, is no reason to leave the database out for good.
-        let since = checks::unwell_since(case.database, &case.roster).unwrap_or(rollout.created());
-        if actions.outlasts(since, gates::GRACE, now) { State::Skipped(why) } else { State::Waiting(why) }
+        let since = checks::unwell_since(case.database, &case.roster);
+        let has_lasted = since.is_some_and(|since| actions.outlasts(since, gates::GRACE, now));
+        if has_lasted { State::Skipped(why) } else { State::Waiting(why) }
     })?;
     checks::is_backed_up(rollout, &case.roster, world, now).map_err(State::Skipped)?;
     let closed = (!rollout.spec.urgent).then(|| upkeep::await_window(formation, now, actions)).flatten();

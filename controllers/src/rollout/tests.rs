@@ -1,6 +1,6 @@
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
-use shoal_api::{Activity, Formation, Member, Release, Rollout, StandbyState};
+use shoal_api::{Activity, Database, Formation, Member, Release, Rollout, StandbyState};
 
 use crate::fixture::*;
 
@@ -185,6 +185,35 @@ fn a_database_whose_member_is_down_for_a_moment_is_waited_for() {
     cluster.sees(2, StandbyState::Current);
     cluster.work();
     assert_eq!((reason(&cluster, "r"), images(&cluster)), ("Soaking", vec!["17.11"; 3]));
+}
+
+#[test]
+fn the_wait_for_a_member_counts_from_when_it_went_down() {
+    // A Rollout can see the leader's report before any condition reflects it.
+    for (is_degraded, order) in [(true, ["member", "database", "rollout"]), (false, ["rollout"; 3])] {
+        let mut cluster = Cluster::healthy(3);
+        if is_degraded {
+            for ordinal in 1..=3 {
+                cluster.patch::<Pod>(&member(ordinal), json!({"spec": {"nodeName": "node1"}}));
+                cluster.cordon(&format!("node{ordinal}"), ordinal > 1);
+            }
+        }
+        roll(&mut cluster, "r", json!({"suspend": true}));
+        cluster.settle();
+        assert_eq!(cluster.ready::<Database>(NAME).reason == "SharedNode", is_degraded);
+        cluster.wait(3600);
+
+        cluster.sees(2, StandbyState::Gone);
+        for controller in order {
+            cluster.step(controller);
+        }
+        cluster.settle();
+        for (seconds, wanted) in [(29, "Suspended"), (1, "AllSkipped")] {
+            cluster.wait(seconds);
+            cluster.settle();
+            assert_eq!(reason(&cluster, "r"), wanted, "{order:?}");
+        }
+    }
 }
 
 #[test]
