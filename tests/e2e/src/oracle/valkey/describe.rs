@@ -16,23 +16,19 @@ const SHOWN: usize = 400;
 /// The fields of `XINFO STREAM` that are no data: the layout in memory, and when a server last heard from a consumer.
 const INCIDENTAL: [&str; 4] = ["radix-tree-keys", "radix-tree-nodes", "seen-time", "active-time"];
 
-/// The session ends up in the last numbered database.
-pub async fn describe(session: &MultiplexedConnection, way: Way) -> Result<Description> {
+/// The sessions share the keys, and end up in the last numbered database.
+pub async fn describe(sessions: &[MultiplexedConnection], way: Way) -> Result<Description> {
+    let session = sessions.first().context("there is no session")?;
     let mut description = Description::new();
     for number in 0..16 {
-        command::<()>(session, &format!("SELECT {number}")).await?;
+        let select = format!("SELECT {number}");
+        try_join_all(sessions.iter().map(|session| command::<()>(session, &select))).await?;
         let keys: Vec<Vec<u8>> = command(session, "KEYS *").await?;
         // The replies that are under way at once must fit in a third of maxmemory.
         let (large, small): (Vec<_>, Vec<_>) = keys.into_iter().partition(|name| name.ends_with(b":large"));
-        for keys in small.chunks(64).chain(large.chunks(1)) {
-            let read = |name| async move {
-                let place = format!("database {number}, key {}", <[u8]>::escape_ascii(name));
-                Key { session, name }.parts().await.context(place.clone()).map(|parts| (place, parts))
-            };
-            for (place, parts) in try_join_all(keys.iter().map(|name| read(name))).await? {
-                description.extend(parts.into_iter().map(|(part, text)| (format!("{place}: {part}"), shorten(text))));
-            }
-        }
+        let shares = sessions.iter().zip(small.chunks(small.len().div_ceil(sessions.len()).max(1)));
+        let read = try_join_all(shares.map(|(session, keys)| describe_keys(session, number, keys))).await?;
+        description.extend(read.into_iter().flatten().chain(describe_keys(session, number, &large).await?));
     }
     for library in command::<Vec<Value>>(session, "FUNCTION LIST WITHCODE").await? {
         let fields: Vec<(String, Value)> = redis::from_redis_value(library)?;
@@ -42,6 +38,17 @@ pub async fn describe(session: &MultiplexedConnection, way: Way) -> Result<Descr
             description
                 .extend(fields.iter().map(|(field, value)| (format!("library {name}: {field}"), shorten(show(value)))));
         }
+    }
+    Ok(description)
+}
+
+/// Sends one command at a time. Redis 8 can close a TLS connection on which a reply is added to one that waits to be sent.
+async fn describe_keys(session: &MultiplexedConnection, number: u32, keys: &[Vec<u8>]) -> Result<Description> {
+    let mut description = Description::new();
+    for name in keys {
+        let place = format!("database {number}, key {}", name.escape_ascii());
+        let parts = Key { session, name }.parts().await.context(place.clone())?;
+        description.extend(parts.into_iter().map(|(part, text)| (format!("{place}: {part}"), shorten(text))));
     }
     Ok(description)
 }

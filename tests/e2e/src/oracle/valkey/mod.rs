@@ -9,6 +9,7 @@ use std::{ops::RangeInclusive, time::Duration};
 
 use anyhow::{Context, Result};
 pub use describe::describe;
+use futures::future::try_join_all;
 pub use generate::{LARGE_KINDS, large_key};
 use redis::{Cmd, aio::MultiplexedConnection};
 use serde_json::{Value, json};
@@ -20,6 +21,8 @@ use crate::{Db, PATIENCE, command, until, with_memory};
 
 /// The most commands in one pipeline.
 const PIPELINE: usize = 200;
+/// How many sessions read the keys side by side.
+const READERS: usize = 8;
 
 pub struct KeyValue {
     pub engine: Engine,
@@ -79,7 +82,7 @@ impl Oracle for KeyValue {
     }
 
     async fn describe(&self, db: &Db, way: Way) -> Result<Description> {
-        describe(&leader_session(db).await?, way).await
+        describe(&try_join_all((0..READERS).map(|_| leader_session(db))).await?, way).await
     }
 
     /// The Database is its own outside server: its Secret has all that an import needs.

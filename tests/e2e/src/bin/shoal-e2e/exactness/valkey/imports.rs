@@ -1,5 +1,7 @@
 //! An import is of a source that stands still, no client sees a part of it, and the archive has it from the first.
 
+use std::slice::from_ref;
+
 use anyhow::{Context, Result, ensure};
 use redis::aio::MultiplexedConnection;
 use serde_json::json;
@@ -56,7 +58,7 @@ async fn an_import_is_whole_before_anyone_sees_it(tenant: &Tenant, engine: Engin
     let whole = step("least rights", tenant.start("whole", &plan, spec)).await?;
     check_mentions(&whole.status().await?["import"]["notImported"].to_string(), &["function libraries"])?;
     let values = async |session: &MultiplexedConnection| {
-        let mut description = describe(session, Way::Import).await?;
+        let mut description = describe(from_ref(session), Way::Import).await?;
         description.retain(|name, value| !name.ends_with("expiry") || value == "-1");
         anyhow::Ok(description)
     };
@@ -94,9 +96,9 @@ async fn finish(db: &Db, source: &MultiplexedConnection, plan: &str) -> Result<(
     .await?;
     let imported = db.binding().await?.redis(Route::ReadWrite).await.context("it is done, and admits no one")?;
     let clone = db.tenant.start("clone", plan, json!({"source": {"archive": {"name": db.name}}})).await?;
-    let wanted = describe(source, Way::Import).await?;
-    compare(&wanted, &describe(&imported, Way::Import).await?)?;
-    compare(&wanted, &describe(&session(&clone).await?, Way::Import).await?).context("in the clone")?;
+    let wanted = describe(from_ref(source), Way::Import).await?;
+    compare(&wanted, &describe(from_ref(&imported), Way::Import).await?)?;
+    compare(&wanted, &describe(&[session(&clone).await?], Way::Import).await?).context("in the clone")?;
 
     let calls: String = command(&imported, "INFO commandstats").await?;
     check_mentions(
