@@ -14,6 +14,10 @@ pub struct Batch<'a> {
 }
 
 impl Batch<'_> {
+    pub fn is_long(&self) -> bool {
+        self.tests.iter().any(|test| test.tier == Tier::Long)
+    }
+
     /// Roughly how many seconds it adds to a run. Only the balance between shards depends on this.
     fn cost(&self) -> u32 {
         let of = |test: &&Test| match (test.scope, test.tier) {

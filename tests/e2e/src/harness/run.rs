@@ -61,11 +61,15 @@ pub fn main() -> ExitCode {
     batches.retain(|batch| batch.scope.environment() == environment);
     let (parallel, serial): (Vec<_>, Vec<_>) = batches.iter().partition(|batch| batch.scope.is_parallel());
 
-    let (results, queue) = (Results::default(), Mutex::new(parallel.into_iter()));
+    // One `Long` test can keep two cores busy, so a single job takes them all, and then joins the others.
+    let (mut long, short): (Vec<_>, Vec<_>) = parallel.into_iter().partition(|batch| batch.is_long());
+
+    let (results, queue) = (Results::default(), Mutex::new(short.into_iter()));
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
     thread::scope(|threads| {
         for _ in 0..selection.jobs.map_or(JOBS, usize::from) {
-            threads.spawn(|| std::iter::from_fn(next).for_each(|batch| run_batch(batch, &results)));
+            let batches = std::mem::take(&mut long).into_iter().chain(std::iter::from_fn(next));
+            threads.spawn(|| batches.for_each(|batch| run_batch(batch, &results)));
         }
     });
     // The cheapest first, so that a failure shows sooner.
