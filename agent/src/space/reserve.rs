@@ -7,7 +7,7 @@ use std::{
     fs::{self, File},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result};
@@ -20,6 +20,8 @@ const MEBI: u64 = 1 << 20;
 /// The volume is checked often enough for a writer of this speed.
 const BYTES_PER_MILLISECOND: u64 = MEBI;
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
+/// How long an engine may take to end the writes that were under way as the volume filled.
+const WRITES_END_WITHIN: Duration = Duration::from_secs(5);
 
 /// How full a volume is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,17 +38,35 @@ impl Level {
     pub(crate) fn is_full(self) -> bool {
         self >= Self::Full
     }
+}
 
-    /// The level after this one. `room` includes the reserve's file. Each level takes more room to leave than to enter.
-    fn next(self, room: u64, reserve: u64) -> Self {
-        let is_below = |level, enter: u64, leave: u64| room < if self >= level { leave } else { enter };
-        if is_below(Self::Exhausted, reserve / 3 * 2, reserve) {
-            Self::Exhausted
-        } else if is_below(Self::Full, reserve * 2, reserve / 2 * 5) {
-            Self::Full
+/// A volume's level, with what decides the next one.
+#[derive(Clone, Copy, Default)]
+struct Gauge {
+    level: Level,
+    full_since: Option<Instant>,
+    /// The most room that it has had while full, once the writes that filled it had time to end.
+    most_room: Option<u64>,
+}
+
+impl Gauge {
+    /// `room` includes the reserve's file. Each level takes more room to leave than to enter.
+    ///
+    /// A fast load can take most of the reserve before it is ended. The volume stays `Exhausted` for that only if next to
+    /// nothing is left, and is otherwise so again once half of the remainder has gone.
+    fn next(self, room: u64, reserve: u64, now: Instant) -> Self {
+        let have_writes_ended = self.full_since.is_some_and(|since| now >= since + WRITES_END_WITHIN);
+        let most_room = self.most_room.max(have_writes_ended.then_some(room));
+        let least = most_room.map_or(u64::MAX, |most| most / 2).clamp(reserve / 6, reserve / 3 * 2);
+        let is_below = |level, enter: u64, leave: u64| room < if self.level >= level { leave } else { enter };
+        let level = if is_below(Level::Exhausted, least, least / 2 * 3) {
+            Level::Exhausted
+        } else if is_below(Level::Full, reserve * 2, reserve / 2 * 5) {
+            Level::Full
         } else {
-            Self::Ample
-        }
+            return Self::default();
+        };
+        Self { level, full_since: self.full_since.or(Some(now)), most_room }
     }
 }
 
@@ -73,11 +93,12 @@ pub(super) async fn keep(
     requested: impl Fn() -> Option<u64>,
     is_serving: impl Fn() -> bool,
 ) {
-    let check = async || -> Result<Duration> {
+    let check = async |gauge: &mut Gauge| -> Result<Duration> {
         let reserve = size(engine, volume::size()?.min(requested().unwrap_or(0)));
         let held = fs::metadata(file()).map_or(0, |file| file.blocks() * 512);
         let room = volume::room()? + held;
-        let new = level.borrow().next(room, reserve);
+        *gauge = gauge.next(room, reserve, Instant::now());
+        let new = gauge.level;
         update(level, new);
         if new.is_full() && held > 0 {
             tracing::warn!(room, "the volume is full; releasing its reserve");
@@ -88,8 +109,9 @@ pub(super) async fn keep(
         let margin = if new.is_full() { room } else { room.saturating_sub(reserve * 2) };
         Ok(Duration::from_millis((margin / BYTES_PER_MILLISECOND).clamp(20, 1000)))
     };
+    let mut gauge = Gauge::default();
     loop {
-        sleep(check().await.inspect_err(|error| tracing::warn!("{error:#}")).unwrap_or(RETRY_PAUSE)).await;
+        sleep(check(&mut gauge).await.inspect_err(|error| tracing::warn!("{error:#}")).unwrap_or(RETRY_PAUSE)).await;
     }
 }
 
@@ -101,24 +123,40 @@ fn allocate(bytes: u64) -> Result<()> {
 mod tests {
     use super::{Level::*, *};
 
+    /// Each step has the second, the room with a reserve of 60, and the level.
+    fn check(steps: &[(u64, u64, Level)]) {
+        let (mut gauge, start) = (Gauge::default(), Instant::now());
+        for (second, room, wanted) in steps {
+            gauge = gauge.next(*room, 60, start + Duration::from_secs(*second));
+            assert_eq!(gauge.level, *wanted, "{room} at {second} s in {steps:?}");
+        }
+    }
+
     #[test]
     fn a_level_takes_more_room_to_leave_than_to_enter() {
-        let mut level = Ample;
-        for (room, wanted) in [
-            (120, Ample),
-            (119, Full),
-            (149, Full),
-            (150, Ample),
-            (0, Exhausted),
-            (59, Exhausted),
-            (60, Full),
-            (40, Full),
-            (39, Exhausted),
-            (150, Ample),
-        ] {
-            level = level.next(room, 60);
-            assert_eq!(level, wanted, "{room}");
-        }
+        check(&[(0, 120, Ample), (0, 119, Full), (0, 149, Full), (0, 150, Ample)]);
+        check(&[
+            (0, 0, Exhausted),
+            (0, 59, Exhausted),
+            (0, 60, Full),
+            (0, 40, Full),
+            (0, 39, Exhausted),
+            (0, 150, Ample),
+        ]);
+    }
+
+    #[test]
+    fn a_load_that_overshoots_does_not_leave_the_volume_exhausted() {
+        check(&[(0, 70, Full), (1, 30, Exhausted), (4, 30, Exhausted), (5, 30, Full), (99, 15, Full)]);
+        check(&[(0, 14, Exhausted), (99, 14, Exhausted), (99, 15, Full)]);
+        // Each time that the volume fills is judged by itself.
+        check(&[(0, 100, Full), (5, 100, Full), (6, 150, Ample), (7, 30, Exhausted), (12, 30, Full)]);
+    }
+
+    #[test]
+    fn writes_that_go_on_exhaust_it_for_good() {
+        check(&[(0, 100, Full), (5, 100, Full), (6, 39, Exhausted), (99, 39, Exhausted)]);
+        check(&[(0, 30, Exhausted), (5, 30, Full), (6, 14, Exhausted), (99, 14, Exhausted)]);
     }
 
     #[test]

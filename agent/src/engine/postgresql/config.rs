@@ -147,7 +147,7 @@ impl Config {
         let listed = setup.hosts.iter().flat_map(|hosts| hosts.iter().map(String::as_str).chain(LOOPBACK));
         let ranges = listed.filter_map(|range| Some(shoal_api::parse_range(range).ok()?.to_string()));
         let ranges = ranges.chain(setup.hosts.is_none().then(|| "all".to_owned()));
-        // Only clients that override read-only mode get a leader this far, and nothing else would stop them.
+        // Nothing else would stop clients that override read-only mode.
         let is_exhausted = self.limits.level == Level::Exhausted && matches!(self.role, Role::Leader { .. });
         let ranges: Vec<String> = if is_exhausted { LOOPBACK.map(String::from).into() } else { ranges.collect() };
         let clients: String = ranges.iter().map(|range| format!("{kind} all all {range} {method}\n")).collect();

@@ -57,6 +57,31 @@ async fn postgresql_stays_up_on_a_full_disk_and_its_owner_can_free_it(tenant: &T
 }
 
 #[e2e(Full, Namespace)]
+async fn a_leader_admits_clients_after_a_load_has_overshot_and_not_if_it_goes_on_filling(
+    tenant: &Tenant,
+) -> Result<()> {
+    let db = tenant.provision_with(1, json!({"failureTimeout": "10s"})).await?;
+    let leader = db.leader().await?;
+    db.write("kept").await?;
+    // With a second link, releasing the reserve frees nothing, as if a load had taken it at once.
+    let link = "cd /var/lib/shoal && ln shoal-reserve ballast";
+    until("the leader has its reserve", || db.shell(&leader, link, &[])).await?;
+    db.fill_volume_up_to(&leader, 28).await?;
+    db.await_condition("Ready=False/DiskFull").await?;
+    db.await_notes(Route::ReadWrite, &["kept"]).await?;
+
+    db.fill_volume_up_to(&leader, 6).await?;
+    until("the leader refuses clients", || async {
+        let refusal = db.binding().await?.connect(Route::ReadWrite).await.err();
+        check_mentions(&format!("{refusal:?}"), &["pg_hba.conf"])
+    })
+    .await?;
+    db.shell(&leader, "rm /var/lib/shoal/ballast*", &[]).await?;
+    db.await_whole(1).await?;
+    db.write("again").await
+}
+
+#[e2e(Full, Namespace)]
 async fn a_leader_turns_read_only_before_its_replicas_fill_up(tenant: &Tenant) -> Result<()> {
     let db = tenant.provision_with(3, json!({"failureTimeout": "10s"})).await?;
     let (ledger, [_, first, second]) = (db.light_ledger().await?, db.roles().await?);
