@@ -42,18 +42,18 @@ impl Level {
 
 /// A volume's level, with what decides the next one.
 #[derive(Clone, Copy, Default)]
-struct Gauge {
+struct Fullness {
     level: Level,
     full_since: Option<Instant>,
     /// The most room that it has had while full, once the writes that filled it had time to end.
     most_room: Option<u64>,
 }
 
-impl Gauge {
+impl Fullness {
     /// `room` includes the reserve's file. Each level takes more room to leave than to enter.
     ///
-    /// A fast load can take most of the reserve before it is ended. The volume stays `Exhausted` for that only if next to
-    /// nothing is left, and is otherwise so again once half of the remainder has gone.
+    /// A fast load can take most of the reserve before it is ended. So once the running writes have ended, the
+    /// threshold for `Exhausted` drops to half of the room that they left, down to a sixth of the reserve.
     fn next(self, room: u64, reserve: u64, now: Instant) -> Self {
         let have_writes_ended = self.full_since.is_some_and(|since| now >= since + WRITES_END_WITHIN);
         let most_room = self.most_room.max(have_writes_ended.then_some(room));
@@ -93,12 +93,12 @@ pub(super) async fn keep(
     requested: impl Fn() -> Option<u64>,
     is_serving: impl Fn() -> bool,
 ) {
-    let check = async |gauge: &mut Gauge| -> Result<Duration> {
+    let check = async |fullness: &mut Fullness| -> Result<Duration> {
         let reserve = size(engine, volume::size()?.min(requested().unwrap_or(0)));
         let held = fs::metadata(file()).map_or(0, |file| file.blocks() * 512);
         let room = volume::room()? + held;
-        *gauge = gauge.next(room, reserve, Instant::now());
-        let new = gauge.level;
+        *fullness = fullness.next(room, reserve, Instant::now());
+        let new = fullness.level;
         update(level, new);
         if new.is_full() && held > 0 {
             tracing::warn!(room, "the volume is full; releasing its reserve");
@@ -109,9 +109,9 @@ pub(super) async fn keep(
         let margin = if new.is_full() { room } else { room.saturating_sub(reserve * 2) };
         Ok(Duration::from_millis((margin / BYTES_PER_MILLISECOND).clamp(20, 1000)))
     };
-    let mut gauge = Gauge::default();
+    let mut fullness = Fullness::default();
     loop {
-        sleep(check(&mut gauge).await.inspect_err(|error| tracing::warn!("{error:#}")).unwrap_or(RETRY_PAUSE)).await;
+        sleep(check(&mut fullness).await.inspect_err(|error| tracing::warn!("{error:#}")).unwrap_or(RETRY_PAUSE)).await;
     }
 }
 
@@ -125,10 +125,10 @@ mod tests {
 
     /// Each step has the second, the room with a reserve of 60, and the level.
     fn check(steps: &[(u64, u64, Level)]) {
-        let (mut gauge, start) = (Gauge::default(), Instant::now());
+        let (mut fullness, start) = (Fullness::default(), Instant::now());
         for (second, room, wanted) in steps {
-            gauge = gauge.next(*room, 60, start + Duration::from_secs(*second));
-            assert_eq!(gauge.level, *wanted, "{room} at {second} s in {steps:?}");
+            fullness = fullness.next(*room, 60, start + Duration::from_secs(*second));
+            assert_eq!(fullness.level, *wanted, "{room} at {second} s in {steps:?}");
         }
     }
 

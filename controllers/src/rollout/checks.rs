@@ -55,8 +55,8 @@ pub(super) fn is_well(database: &Database, roster: &Roster) -> Result<(), String
     not_archiving(database).filter(|_| can_archive(roster)).map_or(Ok(()), Err)
 }
 
-/// When a condition of the database or of a member first said that it is not well. `Degraded` is no guide, since it keeps
-/// its time when one reason gives way to another.
+/// When a condition of the database or of a member first said that it is not well. `Degraded` is left out, since its
+/// `lastTransitionTime` stays the same when only its reason changes.
 pub(super) fn unwell_since(database: &Database, roster: &Roster) -> Option<Time> {
     let archiving = database.condition(ARCHIVING).filter(|_| can_archive(roster));
     let members = roster.seats.iter().filter_map(|seat| seat.member.condition(READY));

@@ -193,10 +193,7 @@ fn the_wait_for_a_member_counts_from_when_it_went_down() {
     for (is_degraded, order) in [(true, ["member", "database", "rollout"]), (false, ["rollout"; 3])] {
         let mut cluster = Cluster::healthy(3);
         if is_degraded {
-            for ordinal in 1..=3 {
-                cluster.patch::<Pod>(&member(ordinal), json!({"spec": {"nodeName": "node1"}}));
-                cluster.cordon(&format!("node{ordinal}"), ordinal > 1);
-            }
+            cluster.crowd(&["node1"; 3]);
         }
         roll(&mut cluster, "r", json!({"suspend": true}));
         cluster.settle();

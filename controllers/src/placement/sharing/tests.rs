@@ -1,22 +1,9 @@
-use k8s_openapi::api::{
-    core::v1::{Node, Pod},
-    policy::v1::PodDisruptionBudget,
-};
+use k8s_openapi::api::{core::v1::Pod, policy::v1::PodDisruptionBudget};
 use serde_json::json;
 use shoal_api::{Conditioned, CopyId, DEGRADED, Database, Formation, Member, Rollout, StandbyState};
 
 use super::votes_per_node;
 use crate::{fixture::*, roster::Roster};
-
-/// Puts the members on these nodes, and cordons every other node.
-fn crowd(cluster: &mut Cluster, nodes: &[&str]) {
-    for (ordinal, node) in (1..).zip(nodes) {
-        cluster.patch::<Pod>(&member(ordinal), json!({"spec": {"nodeName": node}}));
-    }
-    for node in cluster.names::<Node>().into_iter().map(str::to_owned).collect::<Vec<_>>() {
-        cluster.cordon(&node, !nodes.contains(&node.as_str()));
-    }
-}
 
 /// Lets the leader confirm each change of voters, and returns the voters.
 fn voters(cluster: &mut Cluster) -> Vec<String> {
@@ -63,7 +50,7 @@ fn commits_and_elections_survive_any_one_of_three_or_more_nodes() {
 #[test]
 fn a_replica_beside_the_leader_has_no_vote_while_another_node_has_a_replica() {
     let mut cluster = Cluster::healthy(3);
-    crowd(&mut cluster, &["node1", "node1", "node3"]);
+    cluster.crowd(&["node1", "node1", "node3"]);
     assert_eq!(voters(&mut cluster), ["orders-1", "orders-3"]);
     assert_eq!(cluster.register().quorum.acks, 1);
     assert_eq!(json!(cluster.get::<PodDisruptionBudget>(NAME).spec)["minAvailable"], 3);
@@ -76,7 +63,7 @@ fn a_replica_beside_the_leader_has_no_vote_while_another_node_has_a_replica() {
 #[test]
 fn a_rollout_takes_no_voter_down_that_commits_need() {
     let mut cluster = Cluster::healthy(3);
-    crowd(&mut cluster, &["node1", "node1", "node3"]);
+    cluster.crowd(&["node1", "node1", "node3"]);
     voters(&mut cluster);
     cluster.add::<Rollout>(json!({"metadata": {"name": "r"}, "spec": {"release": "pg-17.11"}}));
     cluster.wait(1);
@@ -89,7 +76,7 @@ fn a_rollout_takes_no_voter_down_that_commits_need() {
 fn a_valkey_replica_keeps_its_vote_while_wait_would_count_it() {
     let mut cluster = Cluster::new(json!({"members": 3})).of("Valkey", &["9.1.0"]).founded();
     cluster.engine(2, |engine| engine.hides_non_voters = false);
-    crowd(&mut cluster, &["node1", "node1", "node3"]);
+    cluster.crowd(&["node1", "node1", "node3"]);
     assert_eq!(voters(&mut cluster).len(), 3);
     cluster.engine(2, |engine| engine.hides_non_voters = true);
     assert_eq!(voters(&mut cluster), ["orders-1", "orders-3"]);
@@ -98,7 +85,7 @@ fn a_valkey_replica_keeps_its_vote_while_wait_would_count_it() {
 #[test]
 fn of_two_replicas_on_a_node_the_one_that_is_up_votes() {
     let mut cluster = Cluster::healthy(3);
-    crowd(&mut cluster, &["node1", "node2", "node2"]);
+    cluster.crowd(&["node1", "node2", "node2"]);
     assert_eq!(voters(&mut cluster), ["orders-1", "orders-2"]);
     cluster.sees(2, StandbyState::Gone);
     assert_eq!(voters(&mut cluster), ["orders-1", "orders-3"]);
@@ -109,7 +96,7 @@ fn of_two_replicas_on_a_node_the_one_that_is_up_votes() {
 #[test]
 fn on_a_single_node_every_member_votes_also_while_one_is_between_pods() {
     let mut cluster = Cluster::healthy(3);
-    crowd(&mut cluster, &["node1"; 3]);
+    cluster.crowd(&["node1"; 3]);
     assert_eq!(voters(&mut cluster).len(), 3);
     assert_eq!((cluster.ready::<Database>(NAME).reason.as_str(), cluster.jobs().len()), ("SharedNode", 0));
     cluster.remove::<Pod>("orders-3");
@@ -121,7 +108,7 @@ fn on_a_single_node_every_member_votes_also_while_one_is_between_pods() {
 #[test]
 fn members_that_share_a_node_are_degraded_until_another_node_opens() {
     let mut cluster = Cluster::healthy(3);
-    crowd(&mut cluster, &["node1", "node1", "node3"]);
+    cluster.crowd(&["node1", "node1", "node3"]);
     voters(&mut cluster);
     let degraded = cluster.get::<Database>(NAME).holding(DEGRADED).unwrap();
     assert!(degraded.message.starts_with("orders-1, orders-2 share node node1"), "{}", degraded.message);
